@@ -1,0 +1,52 @@
+"""How Driftline's kernels are compiled.
+
+Fast math stays off: recovery replays events on another machine, and must reach the same bits.
+"""
+
+import hashlib
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numba
+from numba.extending import register_jitable
+
+Record: TypeAlias = Any
+"""A row of a structured array in compiled code, or any object with the same attributes in Python."""
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Kernels allocate nothing, so they can do without reference counting, which would dominate their cost.
+KERNEL_OPTIONS = {"error_model": "numpy", "_nrt": False}
+
+
+def kernel(function: Function) -> Function:
+    """Let compiled code call a function. Python callers still get the plain one."""
+    return cast(Function, register_jitable(**KERNEL_OPTIONS)(function))
+
+
+def inlined(function: Function) -> Function:
+    """A `kernel` so small or so hot that the call would show."""
+    return cast(Function, register_jitable(forceinline=True, **KERNEL_OPTIONS)(function))
+
+
+def allocating(function: Function) -> Function:
+    """A `kernel` that makes or returns arrays."""
+    return cast(Function, register_jitable(error_model="numpy", _nrt=True)(function))
+
+
+def entry_point(function: Function) -> Function:
+    """Compile a function for Python callers, and keep the machine code on disk."""
+    # numba's cache watches only the function's own file, and the bounds-check switch not at all.
+    function.__qualname__ += f"_{_sources_digest(Path(function.__code__.co_filename).parent)}"
+    return cast(Function, numba.njit(cache=True, error_model="numpy", no_cfunc_wrapper=True)(function))
+
+
+@cache
+def _sources_digest(package: Path) -> str:
+    digest = hashlib.sha256(str(numba.config.BOUNDSCHECK).encode())
+    for folder in (Path(__file__).parent, package):
+        for source in sorted(folder.glob("*.py")):
+            digest.update(source.read_bytes())
+    return digest.hexdigest()[:12]

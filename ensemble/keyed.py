@@ -1,0 +1,102 @@
+"""Many independent ensembles, learned together by one call."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from driftline.ensemble.batch import Outputs, Shared, run_batch
+from driftline.ensemble.events import EPISODE_CHANGE, LEVEL_CHANGE, NONE, RESULT, SHARE, Batch
+from driftline.ensemble.layout import CLASSES
+from driftline.ensemble.limits import MAX_CLASSES
+from driftline.ensemble.model import Block, Model
+from driftline.ensemble.settings import EnsembleSettings
+from driftline.ensemble.storage import get_block, no_blocks, put_block
+from driftline.ensemble.workspace import COUNTERS, WORK, pack_settings
+
+BLANK = np.zeros(0, np.uint8)
+
+
+class EpisodeChange(NamedTuple):
+    """An alert episode that began or ended, with its key's model as it then stood, less the trees."""
+
+    event: int
+    change: int
+    evidence: Model
+
+
+class Learned(NamedTuple):
+    """What a batch gave, in the order of its events."""
+
+    results: NDArray[np.void]
+    shares: NDArray[np.void]
+    level_changes: NDArray[np.void]
+    episode_changes: list[EpisodeChange]
+
+
+class KeyedEnsemble:
+    """One EnsembleEDIST2 in each numbered slot. A slot's results depend on its seed and its events alone."""
+
+    def __init__(self, settings: EnsembleSettings) -> None:
+        self.settings = settings
+        self._blocks = no_blocks()
+        self._shared = Shared(pack_settings(settings), np.zeros(1, WORK), np.zeros(0, np.int64))
+
+    def start(
+        self, slots: Sequence[int] | NDArray[np.int64], seeds: Sequence[int] | NDArray[np.int64]
+    ) -> None:
+        """Give these slots models that have seen nothing, freeing any that they held."""
+        slots = np.array(slots, np.int64)
+        if len(slots) and slots.max() >= len(self._shared.seeds):
+            self._shared = self._shared._replace(seeds=np.resize(self._shared.seeds, 2 * slots.max() + 1))
+        self._shared.seeds[slots] = seeds
+        put_block(self._blocks, slots, BLANK)
+
+    def learn(self, batch: Batch, *, probabilities: bool = False) -> Learned:
+        """Predict each event, then learn it if it has a label. The slots must have been started."""
+        count, slots = len(batch.events), batch.events["slot"]
+        out = Outputs(
+            np.empty(count, RESULT),
+            np.zeros((count, self._most_classes(batch) if probabilities else 0), SHARE),
+            np.empty(count, LEVEL_CHANGE),
+            np.empty(count, EPISODE_CHANGE),
+        )
+        # Taking a key's events together keeps its model in the processor's cache.
+        order = np.sort(slots << 32 | np.arange(count)) & 0xFFFFFFFF
+        evidence = no_blocks()
+        levels, episodes = run_batch(self._blocks, evidence, self._shared, batch, order, out)
+        level_changes = out.level_changes[:levels]
+        episode_changes = [
+            EpisodeChange(event, change, self._view(get_block(evidence, place)))
+            for place, (event, change) in enumerate(out.episode_changes[:episodes].tolist())
+        ]
+        episode_changes.sort(key=lambda change: change.event)
+        return Learned(
+            out.results, out.shares, level_changes[level_changes["event"].argsort()], episode_changes
+        )
+
+    def block(self, slot: int) -> Block:
+        """A slot's model as bytes: not a copy, and empty until its first event."""
+        return get_block(self._blocks, slot)
+
+    def model(self, slot: int) -> Model:
+        """A view of the model in a slot that has seen an event, good until the next batch."""
+        return self._view(self.block(slot))
+
+    def load(self, slot: int, block: Block) -> None:
+        """Put a saved block in a started slot. Kernels trust it, so validate one that comes from outside."""
+        put_block(self._blocks, np.array([slot]), block)
+
+    @property
+    def counters(self) -> dict[str, int]:
+        """How often each cap has been met, and how many waiting events have been given up."""
+        return {name: int(self._shared.work[name][0]) for name in COUNTERS}
+
+    def _view(self, block: Block) -> Model:
+        return Model(block, self._shared.settings.view(np.recarray)[0])
+
+    def _most_classes(self, batch: Batch) -> int:
+        blocks = (self.block(slot) for slot in np.unique(batch.events["slot"]).tolist())
+        known = max((Model(block).room[CLASSES] for block in blocks if len(block)), default=0)
+        return min(known + len(np.setdiff1d(batch.events["label"], NONE)), MAX_CLASSES)

@@ -1,0 +1,127 @@
+"""Voters that look at the most similar events in the window.
+
+They know what trees are slow to learn: curved boundaries, many classes, and a key's first events.
+"""
+
+import numpy as np
+
+from driftline.detectors.arithmetic import exp, log
+from driftline.detectors.compiling import Record, inlined, kernel
+from driftline.ensemble.layout import NEAREST, NEIGHBOURHOOD
+from driftline.ensemble.limits import MAX_WINDOW
+from driftline.ensemble.model import Model
+from driftline.ensemble.scaling import MAX_STORED, stored
+from driftline.ensemble.window import row_at
+from driftline.ensemble.workspace import NEIGHBOURS
+
+ROW_MASK = MAX_WINDOW - 1
+
+
+@inlined
+def _metric(model: Model, field: Record) -> tuple[np.float32, np.float32]:
+    """A field adds min((gap × stretch)², ceiling) to a distance, and the ceiling if a side is missing."""
+    if field.categorical:
+        return np.float32(1e6), np.float32(field.relevance * field.relevance * model.settings.tune[9])
+    stretch = min(field.relevance * field.inverse_scale, MAX_STORED)
+    return np.float32(stretch), np.float32(field.relevance * field.relevance * model.settings.tune[10])
+
+
+@inlined
+def _term(gap: np.float32, stretch: np.float32, ceiling: np.float32) -> np.float32:
+    square = (gap * stretch) * (gap * stretch)
+    return square if square < ceiling else ceiling
+
+
+@kernel
+def find_neighbours(model: Model) -> None:
+    """List the rows nearest to the event in hand, nearest first. Older rows count as further away."""
+    work, rows = model.work, min(model.state.labelled, model.settings.window)
+    distances, ranks = work.distances, work.ranks
+    for row in range(rows):
+        distances[row] = model.settings.tune[11]
+    for position in range(model.state.fields):
+        field, value = model.fields[position], work.values[position]
+        if np.isnan(value) or field.is_clock:
+            continue
+        here, there = np.float32(stored(field, value)), model.window[position]
+        stretch, ceiling = _metric(model, field)
+        for row in range(rows):
+            distances[row] += _term(there[row] - here, stretch, ceiling)
+
+    # Positive floats sort as their bits do. With the row in the low bits, each neighbour is then one
+    # branch-free minimum over integers, which the processor takes many at a time.
+    newest, length = np.int32(row_at(model, 0)), np.int32(model.settings.window)
+    ageing = np.float32(model.settings.tune[12] / 256)
+    for row in range(rows):
+        age = np.int32(newest - row)
+        age = np.int32(age + length) if age < 0 else age
+        distances[row] *= np.float32(1) + ageing * np.float32(age)
+        ranks[row] = (np.float32(distances[row]).view(np.int32) & ~ROW_MASK) | row
+    work.neighbour_count = min(rows, NEIGHBOURS)
+    floor = np.uint32(0)
+    for place in range(work.neighbour_count):
+        step = np.uint32(0xFFFFFFFF)
+        for row in range(rows):
+            step = min(step, np.uint32(ranks[row] - floor))
+        work.neighbours[place] = (floor + step) & ROW_MASK
+        floor = np.uint32(floor + step + 1)
+
+
+@kernel
+def neighbours_opine(model: Model) -> None:
+    """One opinion from the closest few neighbours, and a broader one from all."""
+    work, answers, tune = model.work, model.answers, model.settings.tune
+    near, broad = work.opinions[NEAREST], work.opinions[NEIGHBOURHOOD]
+    for label in range(model.state.classes):
+        near[label] = broad[label] = 0.0
+    closest = np.float64(work.distances[work.neighbours[0]])
+    for place in range(work.neighbour_count):
+        row = work.neighbours[place]
+        closeness = closest / work.distances[row]
+        near[answers[row].label] += closeness * closeness * closeness
+        broad[answers[row].label] += 1 / (1 + place * tune[13])
+    for label in range(model.state.classes):
+        if broad[label]:
+            near[label] = log(1 + near[label] * tune[14])
+            broad[label] = log(1 + broad[label] * tune[15])
+
+
+@kernel
+def learn_relevance(model: Model) -> None:
+    """Stretch the fields in which the nearest event of another class differs more than one of this class."""
+    work, hit, miss = model.work, -1, -1
+    for place in range(work.neighbour_count - 1, -1, -1):
+        row = work.neighbours[place]
+        if model.answers[row].label == work.label:
+            hit = row
+        else:
+            miss = row
+    if hit < 0 or miss < 0:
+        return
+    tune = model.settings.tune
+    total = 0.0
+    to_hit = to_miss = tune[11]
+    for position in range(model.state.fields):
+        field, value = model.fields[position], work.values[position]
+        work.hit[position] = work.miss[position] = 0.0
+        if np.isnan(value) or field.is_clock:
+            continue
+        here, (stretch, ceiling) = np.float32(stored(field, value)), _metric(model, field)
+        work.hit[position] = _term(model.window[position, hit] - here, stretch, ceiling)
+        work.miss[position] = _term(model.window[position, miss] - here, stretch, ceiling)
+        to_hit += work.hit[position]
+        to_miss += work.miss[position]
+    rate = (
+        (tune[16] + tune[17] / (100 + model.state.labelled))
+        * 4
+        * to_hit
+        * to_miss
+        / ((to_hit + to_miss) * (to_hit + to_miss))
+    )
+    for position in range(model.state.fields):
+        field = model.fields[position]
+        pull = work.miss[position] / to_miss - work.hit[position] / to_hit
+        field.relevance += rate * (pull * field.relevance + tune[18] * (1 - field.relevance))
+        total += field.relevance
+    for position in range(model.state.fields):
+        model.fields[position].relevance *= model.state.fields / total

@@ -1,0 +1,156 @@
+"""EnsembleEDIST2's policy: what the members learn at each of the detector's three levels.
+
+It runs compiled over a `Model`, and in Python over River members. Either is an `Ensemble`.
+"""
+
+from typing import Protocol
+
+from driftline.detectors import edist2
+from driftline.detectors.compiling import Record, inlined, kernel
+from driftline.ensemble.layout import FIRST_MEMBER
+from driftline.ensemble.voting import seat_voter
+
+BLOCK_OPEN, LEARNED_BLOCK, RETRAINED, REPLACED_MEMBER, ADDED_MEMBER, DROPPED_MEMBER = range(6)
+ACTION_NAMES = ("", "learned_block", "retrained", "replaced_member", "added_member", "dropped_member")
+
+CALM_BLOCKS_TO_SHRINK = 10
+EXP_MINUS_ONE = 0.36787944117144233
+
+
+class Ensemble(Protocol):
+    """Members in numbered seats, and a window of events in which age 0 is the newest."""
+
+    settings: Record
+    state: Record
+    policy: Record
+    detector: Record
+    members: Record
+    voters: Record
+    work: Record
+
+    def recall(self, age: int) -> None:
+        """Take an event of the window in hand."""
+
+    def teach(self, seat: int, times: int) -> None:
+        """Have a member learn the event in hand."""
+
+    def create(self, seat: int) -> None:
+        """Put an untrained member in an empty seat."""
+
+    def discard(self, seat: int) -> None:
+        """Empty a seat."""
+
+
+@kernel
+def react(ensemble: Ensemble, wrong: bool) -> int:
+    """Follow up the newest event of the window, which eager members have learned. Returns the action."""
+    policy, settings = ensemble.policy, ensemble.settings
+    policy.block_rows += 1
+    if not settings.eager:
+        policy.unlearned_rows += 1
+    if edist2.observe(ensemble.detector, wrong, settings.block_errors):
+        return _close_block(ensemble)
+    if policy.unlearned_rows >= settings.window:
+        # The next event will push the oldest out of the window, so it is learned ahead of its block.
+        policy.unlearned_rows = settings.window - 1
+        ensemble.work.capped_blocks += 1
+        _teach_all(ensemble, policy.unlearned_rows, False)
+    return BLOCK_OPEN
+
+
+@kernel
+def _close_block(ensemble: Ensemble) -> int:
+    policy, level = ensemble.policy, ensemble.detector.level
+    unlearned = policy.unlearned_rows
+    suspect = min(policy.warning_rows + policy.block_rows, ensemble.settings.window)
+    policy.block_rows = policy.unlearned_rows = policy.warning_rows = 0
+
+    if level == edist2.IN_CONTROL:
+        for age in range(unlearned - 1, -1, -1):
+            _teach_all(ensemble, age, False)
+        policy.calm_blocks += 1
+        return DROPPED_MEMBER if _shrink(ensemble) else LEARNED_BLOCK
+
+    policy.calm_blocks = 0
+    if level == edist2.WARNING:
+        policy.warnings += 1
+        policy.warning_rows = suspect
+        for age in range(suspect - 1, -1, -1):
+            _teach_all(ensemble, age, True)
+        return RETRAINED
+
+    policy.drifts += 1
+    seat = _seat_for_newcomer(ensemble)
+    replacing = ensemble.members[seat].active
+    if replacing:
+        ensemble.discard(seat)
+    admit(ensemble, seat)
+    for age in range(suspect - 1, -1, -1):
+        ensemble.recall(age)
+        ensemble.teach(seat, 1)
+    return REPLACED_MEMBER if replacing else ADDED_MEMBER
+
+
+@kernel
+def admit(ensemble: Ensemble, seat: int) -> None:
+    """Fill an empty seat with an untrained member."""
+    ensemble.members[seat].active, ensemble.members[seat].born = 1, ensemble.state.labelled
+    ensemble.create(seat)
+    seat_voter(ensemble, seat)
+
+
+@kernel
+def _teach_all(ensemble: Ensemble, age: int, weighted: bool) -> None:
+    ensemble.recall(age)
+    for seat in range(len(ensemble.members)):
+        if ensemble.members[seat].active:
+            times = _poisson(ensemble.policy) if weighted else 1
+            if times:
+                ensemble.teach(seat, times)
+
+
+@inlined
+def _seat_for_newcomer(ensemble: Ensemble) -> int:
+    """An empty seat if there is one, or else the oldest member's."""
+    oldest = 0
+    for seat in range(len(ensemble.members)):
+        if not ensemble.members[seat].active:
+            return seat
+        if ensemble.settings.tune[27]:
+            if ensemble.voters[FIRST_MEMBER + seat].weight < ensemble.voters[FIRST_MEMBER + oldest].weight:
+                oldest = seat
+        elif ensemble.members[seat].born < ensemble.members[oldest].born:
+            oldest = seat
+    return oldest
+
+
+@inlined
+def _shrink(ensemble: Ensemble) -> bool:
+    """After a calm spell, an ensemble that has grown drops its least trusted member."""
+    if ensemble.policy.calm_blocks % CALM_BLOCKS_TO_SHRINK:
+        return False
+    active, weakest, least = 0, 0, (0.0, 0)
+    for seat in range(len(ensemble.members)):
+        if ensemble.members[seat].active:
+            standing = (ensemble.voters[FIRST_MEMBER + seat].weight, ensemble.members[seat].born)
+            if active == 0 or standing < least:
+                weakest, least = seat, standing
+            active += 1
+    if active <= ensemble.settings.members:
+        return False
+    ensemble.discard(weakest)
+    ensemble.members[weakest].active = 0
+    return True
+
+
+@inlined
+def _poisson(policy: Record) -> int:
+    """Draw from Poisson(1), by inverting a uniform number from a 48-bit congruential generator."""
+    policy.random = (policy.random * 0x5DEECE66D + 11) & ((1 << 48) - 1)
+    uniform = (policy.random >> 16) / (1 << 32)
+    count, probability = 0, EXP_MINUS_ONE
+    while uniform >= probability:
+        uniform -= probability
+        count += 1
+        probability /= count
+    return count

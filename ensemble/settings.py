@@ -1,0 +1,111 @@
+"""The ensemble's settings, and the two presets."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from driftline.ensemble.limits import MAX_MEMBERS, MAX_WAITING, MAX_WINDOW
+
+
+@dataclass(frozen=True)
+class EnsembleSettings:
+    """Everything that decides what a model learns. The field defaults are the `paper` preset."""
+
+    members: int = 3
+    """m, the number of trees in calm times."""
+    extra_members: int = 0
+    """How many trees may be added during drift, to be dropped again afterwards."""
+    block_errors: int = 30
+    """N0, the errors that close a block."""
+    window: int = 4096
+    """The most labelled events kept, for blocks and for neighbours."""
+    eager: bool = False
+    """Learn each event at once, not when its block closes."""
+    stacked: bool = False
+    """Learn how far to trust each voter, and let neighbours and recent labels vote too."""
+    linear_leaves: bool = False
+    """Leaves answer with a softmax regression, not with adaptive naive Bayes."""
+    grace: int = 200
+    """Events a leaf sees between attempts to split."""
+    patience: float = 0.0
+    """A leaf that has seen n events waits for at least n × patience more."""
+    split_delta: float = 1e-7
+    """δ of the Hoeffding bound."""
+    tie_thresholds: tuple[float, ...] = (0.05,)
+    """τ of each member, repeated as needed."""
+    learning_rates: tuple[float, ...] = (0.0,)
+    """The linear leaves' rate in each member, repeated as needed."""
+    false_alerts_per_million: float = 1.0
+    max_waiting: int = 100_000
+    """The most events of one key that may wait for their labels."""
+    label_wait_ms: int = 7 * 86_400_000
+    """How long, in event time, an event waits for its label."""
+    tune: tuple[float, ...] = (
+        1,
+        0.2,
+        1.5,
+        0.5,
+        1,
+        2,
+        10,
+        20,
+        0.2,
+        2,
+        9,
+        1e-3,
+        1,
+        0.1,
+        5,
+        2,
+        0.02,
+        5,
+        0.01,
+        0.002,
+        0.003,
+        1,
+        30,
+        0.01,
+        0.01,
+        0,
+        0.6,
+        0,
+        0.3,
+        1,
+        2,
+        0.2,
+    )
+
+    def __post_init__(self) -> None:
+        bounds = {
+            "members": (1, MAX_MEMBERS),
+            "extra_members": (0, MAX_MEMBERS - self.members),
+            "block_errors": (2, 100_000),
+            "window": (16, MAX_WINDOW),
+            "grace": (1, 1_000_000),
+            "max_waiting": (1, MAX_WAITING),
+        }
+        for name, (least, most) in bounds.items():
+            if not least <= getattr(self, name) <= most:
+                raise ValueError(f"{name} must be from {least} to {most}, not {getattr(self, name)}")
+
+
+PRESETS = {
+    "paper": EnsembleSettings(),
+    "default": EnsembleSettings(
+        window=256,
+        eager=True,
+        stacked=True,
+        linear_leaves=True,
+        grace=50,
+        patience=0.25,
+        split_delta=0.01,
+        tie_thresholds=(0.03, 0.1, 0.3),
+        learning_rates=(0.005, 0.03, 0.18),
+    ),
+}
+
+
+def preset(name: str = "default", **changes: Any) -> EnsembleSettings:
+    """A preset by name, with each change that is not None applied."""
+    if name not in PRESETS:
+        raise ValueError(f"there is no preset {name!r}: choose from {', '.join(sorted(PRESETS))}")
+    return replace(PRESETS[name], **{key: value for key, value in changes.items() if value is not None})

@@ -1,0 +1,168 @@
+"""Hoeffding trees. A key's members share its branches and leaves, each marked with its owner."""
+
+import numpy as np
+
+from driftline.detectors.compiling import Record, inlined, kernel
+from driftline.ensemble.layout import FREE, MOMENTS
+from driftline.ensemble.leaves import (
+    answer_bayes,
+    answer_linear,
+    answer_majority,
+    compare_bayes_with_majority,
+    count_event,
+    learn_linear,
+)
+from driftline.ensemble.limits import MAX_DEPTH, MAX_LEAVES, MAX_TREE_BYTES
+from driftline.ensemble.model import Model
+from driftline.ensemble.splitting import NO_COLUMN, Split, choose_split, divide
+
+CELL_BYTES = MOMENTS.itemsize + 4
+
+
+@inlined
+def _goes_left(branch: Record, value: float) -> bool:
+    if np.isnan(value):
+        return bool(branch.missing_left != 0)
+    return bool(value == branch.threshold if branch.categorical else value <= branch.threshold)
+
+
+@inlined
+def find_leaf(model: Model, seat: int) -> int:
+    """The leaf that the event in hand reaches in a member's tree. It is kept for `train`."""
+    branches, values = model.branches, model.work.values
+    link = model.members[seat].root
+    while link >= 0:
+        branch = branches[link]
+        link = branch.left if _goes_left(branch, values[branch.field]) else branch.right
+    model.work.leaf[seat] = ~link
+    return int(model.work.leaf[seat])
+
+
+@kernel
+def consult(model: Model, seat: int) -> None:
+    """Put a member's probabilities for the event in hand into `work.shares`."""
+    leaf, shares = find_leaf(model, seat), model.work.shares[seat]
+    if model.settings.linear_leaves:
+        answer_linear(model, leaf, shares)
+    elif model.leaves[leaf].bayes_lead >= 0:
+        answer_bayes(model, leaf, shares)
+    else:
+        answer_majority(model, leaf, shares)
+
+
+@kernel
+def train(model: Model, seat: int, weight: float) -> None:
+    """Teach a member the event in hand, about which it has just been consulted."""
+    settings, leaf = model.settings, np.int64(model.work.leaf[seat])
+    node = model.leaves[leaf]
+    if settings.linear_leaves:
+        # Young leaves learn faster, and wide events no faster than narrow ones.
+        haste = settings.tune[5] / (settings.tune[6] + node.seen + settings.tune[7] * node.depth)
+        rate = (settings.learning_rates[seat] + haste) / np.sqrt(
+            1 + model.work.input_energy * settings.tune[8]
+        )
+        learn_linear(model, leaf, model.work.shares[seat], weight * rate)
+    else:
+        compare_bayes_with_majority(model, leaf, weight)
+    count_event(model, leaf, weight)
+    if node.seen >= node.next_attempt:
+        node.next_attempt = node.seen + max(settings.grace, settings.patience * node.seen)
+        _attempt_split(model, seat, leaf)
+
+
+@inlined
+def leaf_cap(model: Model) -> int:
+    """The most leaves that one tree may have."""
+    leaf_bytes = max(model.state.columns * model.state.classes, 1) * CELL_BYTES
+    return int(min(max(MAX_TREE_BYTES // leaf_bytes, 1), MAX_LEAVES))
+
+
+@kernel
+def _attempt_split(model: Model, seat: int, leaf: int) -> None:
+    if model.leaves[leaf].depth >= MAX_DEPTH or model.members[seat].leaves >= leaf_cap(model):
+        model.work.capped_splits += 1
+    elif model.state.leaves < len(model.leaves):
+        split = choose_split(model, leaf, model.settings.tie_thresholds[seat])
+        if split.column != NO_COLUMN:
+            _split(model, seat, leaf, split)
+
+
+@kernel
+def _split(model: Model, seat: int, leaf: int, split: Split) -> None:
+    """The leaf becomes the left child of a new branch. Both children keep its linear model."""
+    position = 0
+    while model.branches[position].owner != FREE:
+        position += 1
+    _relink(model, seat, ~leaf, position)
+    left_weight, right_weight = divide(model, leaf, split)
+    sibling, depth = _claim_leaf(model, seat), model.leaves[leaf].depth
+
+    branch, column = model.branches[position], model.columns[split.column]
+    branch.owner, branch.depth, branch.left, branch.right = seat + 1, depth, ~leaf, ~sibling
+    branch.field, branch.categorical, branch.threshold = column.field, column.categorical, split.threshold
+    branch.missing_left = left_weight > right_weight and not column.categorical
+
+    for child in (leaf, sibling):
+        _clear_statistics(model, child)
+        model.leaves[child].depth = depth + 1
+    for label in range(model.state.classes):
+        model.tallies[leaf, label].inherited = model.work.left[label]
+        model.tallies[sibling, label].inherited = model.work.right[label]
+        model.tallies[sibling, label].bias = model.tallies[leaf, label].bias
+        for place in range(model.state.columns):
+            model.slopes[sibling, label, place] = model.slopes[leaf, label, place]
+
+
+@inlined
+def _relink(model: Model, seat: int, old: int, new: int) -> None:
+    if model.members[seat].root == old:
+        model.members[seat].root = new
+    for branch in model.branches:
+        if branch.owner != FREE and branch.left == old:
+            branch.left = new
+        if branch.owner != FREE and branch.right == old:
+            branch.right = new
+
+
+@kernel
+def _claim_leaf(model: Model, seat: int) -> int:
+    leaf = 0
+    while model.leaves[leaf].owner != FREE:
+        leaf += 1
+    model.leaves[leaf].owner, model.leaves[leaf].next_attempt = seat + 1, model.settings.grace
+    model.members[seat].leaves += 1
+    model.state.leaves += 1
+    return leaf
+
+
+@kernel
+def _clear_statistics(model: Model, leaf: int) -> None:
+    node = model.leaves[leaf]
+    node.depth, node.bayes_lead, node.seen, node.next_attempt = 0, 0.0, 0.0, model.settings.grace
+    for label in range(model.state.classes):
+        model.tallies[leaf, label].seen = model.tallies[leaf, label].inherited = 0.0
+        for moments in model.moments[leaf, label]:
+            moments.count = moments.mean = moments.squares = moments.low = moments.high = 0.0
+
+
+@kernel
+def plant(model: Model, seat: int) -> None:
+    """Give an empty seat a tree of one leaf, for which there must be room."""
+    model.members[seat].root = ~_claim_leaf(model, seat)
+
+
+@kernel
+def fell(model: Model, seat: int) -> None:
+    """Free a member's branches and leaves, leaving them blank."""
+    for node in range(len(model.leaves)):
+        if model.branches[node].owner == seat + 1:
+            model.branches[node].owner = FREE
+        if model.leaves[node].owner == seat + 1:
+            model.leaves[node].owner = FREE
+            _clear_statistics(model, node)
+            for label in range(model.state.classes):
+                model.tallies[node, label].bias = 0.0
+                for column in range(model.state.columns):
+                    model.slopes[node, label, column] = 0.0
+    model.state.leaves -= model.members[seat].leaves
+    model.members[seat].leaves = 0

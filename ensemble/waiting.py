@@ -1,0 +1,116 @@
+"""Events that wait for their labels, each with the prediction made for it.
+
+Tickets stand in order of arrival. A closed one stays, so that a repeat can be told, until its room is needed.
+"""
+
+import numpy as np
+
+from driftline.detectors.compiling import Record, inlined, kernel
+from driftline.ensemble.model import Model
+
+NO_TICKET = -1
+
+
+@kernel
+def find_ticket(model: Model, event_id: int) -> int:
+    """The ticket, open or closed, of the event with this id, or NO_TICKET."""
+    index = model.ticket_index
+    if len(index) == 0:
+        return NO_TICKET
+    return int(index[_index_slot(model, event_id)]) - 1
+
+
+@inlined
+def _index_slot(model: Model, event_id: int) -> int:
+    index = model.ticket_index
+    slot = event_id & (len(index) - 1)
+    while index[slot] and model.tickets[index[slot] - 1].id != event_id:
+        slot = (slot + 1) & (len(index) - 1)
+    return slot
+
+
+@kernel
+def rebuild_ticket_index(model: Model) -> None:
+    """Index every ticket afresh."""
+    for slot in range(len(model.ticket_index)):
+        model.ticket_index[slot] = 0
+    for position in range(model.state.waiting_end):
+        model.ticket_index[_index_slot(model, model.tickets[position].id)] = position + 1
+
+
+@inlined
+def close_ticket(model: Model, ticket: Record) -> None:
+    """The event waits no longer."""
+    ticket.open = 0
+    model.state.waiting_open -= 1
+
+
+@kernel
+def expire_tickets(model: Model, now: int) -> None:
+    """Give up on the oldest events while they have waited too long, or are too many."""
+    state, settings = model.state, model.settings
+    while state.waiting_first < state.waiting_end:
+        ticket = model.tickets[state.waiting_first]
+        if ticket.open:
+            if now - ticket.time > settings.label_wait_ms:
+                model.work.expired_waiting += 1
+            elif state.waiting_open > settings.max_waiting:
+                model.work.capped_waiting += 1
+            else:
+                return
+            close_ticket(model, ticket)
+        state.waiting_first += 1
+
+
+@kernel
+def compact_tickets(model: Model) -> None:
+    """Move the open tickets to the front."""
+    state, kept = model.state, 0
+    for position in range(state.waiting_first, state.waiting_end):
+        if model.tickets[position].open:
+            model.tickets[kept] = model.tickets[position]
+            for field in range(model.tickets[kept].fields):
+                model.ticket_values[kept, field] = model.ticket_values[position, field]
+            for label in range(model.tickets[kept].classes):
+                model.ticket_verdicts[kept, label] = model.ticket_verdicts[position, label]
+                for voter in range(len(model.voters)):
+                    model.ticket_opinions[kept, voter, label] = model.ticket_opinions[position, voter, label]
+            kept += 1
+    state.waiting_first, state.waiting_end = 0, kept
+    rebuild_ticket_index(model)
+
+
+@kernel
+def issue_ticket(model: Model, event: Record, prediction: int) -> None:
+    """Keep the event in hand, just predicted. There must be room."""
+    state, work, position = model.state, model.work, model.state.waiting_end
+    ticket = model.tickets[position]
+    ticket.id, ticket.offset, ticket.time, ticket.open = event.id, event.offset, event.time, 1
+    ticket.prediction, ticket.answered = prediction, 0
+    ticket.fields, ticket.classes = state.fields, state.classes
+    for field in range(state.fields):
+        model.ticket_values[position, field] = work.values[field]
+    for label in range(state.classes):
+        model.ticket_verdicts[position, label] = work.verdict[label]
+        for voter in range(len(model.voters)):
+            model.ticket_opinions[position, voter, label] = work.opinions[voter, label]
+    model.ticket_index[_index_slot(model, event.id)] = position + 1
+    state.waiting_end += 1
+    state.waiting_open += 1
+
+
+@kernel
+def recall_values(model: Model, position: int) -> None:
+    """Take a waiting event in hand again."""
+    for field in range(model.state.fields):
+        known = field < model.tickets[position].fields
+        model.work.values[field] = model.ticket_values[position, field] if known else np.nan
+
+
+@kernel
+def recall_opinions(model: Model, position: int) -> None:
+    """Restore what the voters said at the time: they are judged on that, not on hindsight."""
+    for label in range(model.tickets[position].classes):
+        model.work.verdict[label] = model.ticket_verdicts[position, label]
+        for voter in range(len(model.voters)):
+            model.work.opinions[voter, label] = model.ticket_opinions[position, voter, label]
