@@ -1,0 +1,172 @@
+"""Kafka clients made from the settings, with errors that a person can act on."""
+
+import logging
+import re
+import time
+from collections.abc import Callable
+from datetime import datetime
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
+
+import structlog
+from confluent_kafka import (
+    Consumer,
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    Producer,
+    TopicCollection,
+    TopicPartition,
+)
+from confluent_kafka.admin import AdminClient, OffsetSpec
+
+from driftline.app.errors import DriftlineError
+from driftline.app.kafka.config import COMMON, PRODUCER, READER, Config, user_config
+from driftline.app.positions import Position
+from driftline.app.settings import Settings
+
+Client = TypeVar("Client")
+
+CONNECT_SECONDS = 5.0
+REQUEST_SECONDS = 15.0
+SECRET_SETTING = re.compile(r"password|secret|passphrase|\.pem$|jaas|oauthbearer\.config|assertion")
+HOPELESS = (KafkaError._AUTHENTICATION, KafkaError._SSL, KafkaError.SASL_AUTHENTICATION_FAILED)
+QUIET_SECONDS = 10.0
+
+log = structlog.get_logger()
+
+
+class Topic(NamedTuple):
+    """A topic's id changes when it is deleted and made again."""
+
+    id: str
+    partitions: int
+
+
+class Clients:
+    """The one place where clients are configured."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings, self.brokers = settings, settings.required("brokers")
+        self._user = user_config(settings)
+        self._secrets = [value for name, value in self._user.items() if value and SECRET_SETTING.search(name)]
+        self._latest_error: KafkaError | None = None
+        self._connected = False
+        self._warned_at = -QUIET_SECONDS
+        self._logger = logging.Logger("librdkafka")
+        self._logger.addHandler(_Forward(self._debug))
+
+    @cached_property
+    def admin(self) -> AdminClient:
+        """A client that has reached the cluster. Fails within seconds if it cannot."""
+        admin = self._make(AdminClient, {})
+        deadline = time.monotonic() + CONNECT_SECONDS
+        # Metadata for a single topic stays small on a large cluster, and this request creates none.
+        names = TopicCollection([self.settings.input or self.settings.topic("alerts")])
+        [answer] = admin.describe_topics(names, request_timeout=CONNECT_SECONDS).values()
+        while not answer.done() and time.monotonic() < deadline:
+            admin.poll(0.01)
+            if self._latest_error and self._latest_error.code() in HOPELESS:
+                break
+        failure = answer.exception() if answer.done() else KafkaException(KafkaError(KafkaError._TIMED_OUT))
+        if failure and failure.args[0].code() < 0:
+            cause = self.describe(self._latest_error or failure.args[0])
+            raise DriftlineError(f"Cannot connect to Kafka at {self.brokers}: {cause}.")
+        self._connected = True
+        return admin
+
+    def consumer(self, config: Config | None = None) -> Consumer:
+        """A read_committed consumer. It joins no group unless it subscribes, and commits nothing by itself."""
+        return self._make(Consumer, {**READER, "group.id": self.settings.group, **(config or {})})
+
+    def producer(self, transactional_id: str, config: Config | None = None) -> Producer:
+        """A transactional producer, yet to be initialised."""
+        return self._make(Producer, {**PRODUCER, "transactional.id": transactional_id, **(config or {})})
+
+    def topic(self, name: str) -> Topic | None:
+        """A topic as it is now, or None if there is none."""
+        [answer] = self.admin.describe_topics(
+            TopicCollection([name]), request_timeout=REQUEST_SECONDS
+        ).values()
+        return topic_from(answer)
+
+    def existing_topic(self, name: str) -> Topic:
+        """A topic that the user has named, and so must exist."""
+        try:
+            topic = self.topic(name)
+        except KafkaException as error:
+            raise DriftlineError(
+                f"Cannot look up the topic {name}: {self.describe(error.args[0])}."
+            ) from None
+        if topic is None:
+            raise DriftlineError(f"The topic {name} does not exist at {self.brokers}.")
+        return topic
+
+    def resolve(self, topic: str, partition: int, position: Position) -> int:
+        """The offset that a position means. `latest` counts open transactions, so that readers wait for them."""
+        if isinstance(position, int):
+            first, end = (self.resolve(topic, partition, bound) for bound in ("earliest", "latest"))
+            return min(max(position, first), end)
+        offset = int(self.ask_offset(topic, partition, position).result().offset)
+        return offset if offset >= 0 else self.resolve(topic, partition, "latest")
+
+    def ask_offset(self, topic: str, partition: int, position: Position) -> Any:
+        """A future of the offset at `earliest`, `latest` or a time; negative if nothing is that late."""
+        if isinstance(position, datetime):
+            spec = OffsetSpec.for_timestamp(int(position.timestamp() * 1000))
+        else:
+            spec = OffsetSpec.earliest() if position == "earliest" else OffsetSpec.latest()
+        [answer] = self.admin.list_offsets(
+            {TopicPartition(topic, partition): spec},
+            isolation_level=IsolationLevel.READ_UNCOMMITTED,
+            request_timeout=REQUEST_SECONDS,
+        ).values()
+        return answer
+
+    def describe(self, error: KafkaError) -> str:
+        """An error's text, fit for a sentence and free of secrets."""
+        return self._redacted(error.str()).rstrip(". ")
+
+    def _redacted(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, "***")
+        return text
+
+    def _make(self, kind: Callable[[Config], Client], config: Config) -> Client:
+        own = {"bootstrap.servers": self.brokers, "error_cb": self._note_error, "logger": self._logger}
+        try:
+            return kind({"client.id": "driftline", **COMMON, **config, **self._user, **own})
+        except KafkaException as error:
+            raise DriftlineError(f"A client setting is wrong: {self.describe(error.args[0])}.") from None
+
+    def _note_error(self, error: KafkaError) -> None:
+        if error.code() != KafkaError._ALL_BROKERS_DOWN or self._latest_error is None:
+            self._latest_error = error
+        if self._connected and time.monotonic() - self._warned_at >= QUIET_SECONDS:
+            self._warned_at = time.monotonic()
+            log.warning("kafka_trouble", error=self.describe(error))
+
+    def _debug(self, line: str) -> None:
+        """librdkafka's own log repeats what `_note_error` hears, so it is shown only with `-X debug=…`."""
+        if "debug" in self._user:
+            log.info("librdkafka", line=self._redacted(line))
+
+
+class _Forward(logging.Handler):
+    def __init__(self, write: Callable[[str], None]) -> None:
+        super().__init__()
+        self._write = write
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._write(record.getMessage())
+
+
+def topic_from(answer: Any) -> Topic | None:
+    """Wait for a future of `describe_topics`."""
+    try:
+        description = answer.result()
+    except KafkaException as error:
+        if error.args[0].code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
+            return None
+        raise
+    return Topic(str(description.topic_id), len(description.partitions))

@@ -1,0 +1,76 @@
+"""librdkafka's settings: ours, the user's, and those that the user may not change."""
+
+from typing import Any
+
+from driftline.app.errors import DriftlineError
+from driftline.app.settings import Settings
+
+Config = dict[str, Any]
+
+RESERVED = {
+    "acks": "records must reach every replica",
+    "request.required.acks": "records must reach every replica",
+    "auto.offset.reset": "lost input must not be skipped silently (use --start or state reset)",
+    "bootstrap.servers": "--brokers sets it",
+    "metadata.broker.list": "--brokers sets it",
+    "enable.auto.commit": "offsets are committed in the transaction",
+    "auto.commit.enable": "offsets are committed in the transaction",
+    "enable.auto.offset.store": "offsets are committed in the transaction",
+    "enable.idempotence": "transactions need it",
+    "enable.partition.eof": "restoring needs it",
+    "group.id": "--name sets it",
+    "group.instance.id": "--instance-id sets it",
+    "transactional.id": "--instance-id sets it",
+    "isolation.level": "aborted records must stay unread",
+    "partition.assignment.strategy": "partitions are handed over cooperatively",
+    "partitioner": "a key's records must stay in one partition",
+}
+
+# Under group.protocol=consumer the broker decides these.
+CLASSIC_PROTOCOL = {
+    "partition.assignment.strategy": "cooperative-sticky",
+    "session.timeout.ms": 10_000,
+    "heartbeat.interval.ms": 1000,
+}
+
+COMMON = {"retry.backoff.ms": 10, "reconnect.backoff.max.ms": 2000, "socket.nagle.disable": True}
+
+READER = {
+    "enable.auto.commit": False,
+    "enable.auto.offset.store": False,
+    "enable.partition.eof": True,
+    "auto.offset.reset": "error",
+    "isolation.level": "read_committed",
+    "group.protocol": "classic",
+    # The default, a second, leaves the worker idle whenever a backlog has filled the queue.
+    "fetch.queue.backoff.ms": 10,
+    # A partition assigned during a fetch waits for that fetch to return.
+    "fetch.wait.max.ms": 100,
+}
+
+PRODUCER = {
+    # Java's placement, except that records without a key stay together and so in order.
+    "partitioner": "murmur2",
+    "transaction.timeout.ms": 10_000,
+    "linger.ms": 5,
+    "queue.buffering.max.messages": 1_000_000,
+    "delivery.report.only.error": True,
+}
+
+
+def user_config(settings: Settings) -> Config:
+    """The `-X` settings, unless one would break a guarantee."""
+    for name in settings.client:
+        if reason := RESERVED.get(name.removeprefix("topic.")):
+            raise DriftlineError(f"The client setting {name} cannot be changed: {reason}.")
+    return {name: value.get_secret_value() for name, value in settings.client.items()}
+
+
+def member_config(settings: Settings) -> Config:
+    """The settings of the consumer that holds the worker's place in the group."""
+    config = {**READER, "group.id": settings.group}
+    if user_config(settings).get("group.protocol", "classic") == "classic":
+        config |= CLASSIC_PROTOCOL
+    if settings.instance_id:
+        config["group.instance.id"] = settings.instance_id
+    return config
