@@ -3,6 +3,7 @@
 Fast math stays off: recovery replays events on another machine, and must reach the same bits.
 """
 
+import ast
 import hashlib
 from collections.abc import Callable
 from functools import cache
@@ -39,14 +40,19 @@ def allocating(function: Function) -> Function:
 def entry_point(function: Function) -> Function:
     """Compile a function for Python callers, and keep the machine code on disk."""
     # numba's cache watches only the function's own file, and the bounds-check switch not at all.
-    function.__qualname__ += f"_{_sources_digest(Path(function.__code__.co_filename).parent)}"
+    digest = hashlib.sha256(str(numba.config.BOUNDSCHECK).encode())
+    for source in sorted(_with_imports(Path(function.__code__.co_filename))):
+        digest.update(source.read_bytes())
+    function.__qualname__ += f"_{digest.hexdigest()[:12]}"
     return cast(Function, numba.njit(cache=True, error_model="numpy", no_cfunc_wrapper=True)(function))
 
 
 @cache
-def _sources_digest(package: Path) -> str:
-    digest = hashlib.sha256(str(numba.config.BOUNDSCHECK).encode())
-    for folder in (Path(__file__).parent, package):
-        for source in sorted(folder.glob("*.py")):
-            digest.update(source.read_bytes())
-    return digest.hexdigest()[:12]
+def _with_imports(source: Path) -> frozenset[Path]:
+    """A source file, and those of Driftline's that it imports, directly or not."""
+    imported = set()
+    for node in ast.parse(source.read_bytes()).body:
+        if isinstance(node, ast.ImportFrom) and str(node.module).startswith("driftline."):
+            module = source.parents[1].joinpath(*str(node.module).split(".")[1:])
+            imported |= {module.with_suffix(".py"), *(module / f"{alias.name}.py" for alias in node.names)}
+    return frozenset({source}).union(*(_with_imports(path) for path in imported if path.is_file()))

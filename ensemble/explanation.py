@@ -1,0 +1,106 @@
+"""What an alert says: when the errors rose, by how much, for which classes, and what changed with them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from driftline.detectors.alarm import RECOVERED, SETTLED, WARM_UP_EVENTS
+from driftline.detectors.arithmetic import log
+from driftline.ensemble.description import Names, class_value, field_name
+from driftline.ensemble.model import Model
+from driftline.ensemble.shifts import Figures, compare, figures
+
+OUTCOMES = {RECOVERED: "recovered", SETTLED: "settled"}
+MIN_SURPRISE = 6.0  # in nats, for a model with one field
+MOST_FEATURES, MOST_CLASSES, MOST_IN_SUMMARY = 10, 5, 3
+
+
+@dataclass(frozen=True)
+class FeatureChange:
+    """A feature that has `shifted`, `vanished` or `appeared`."""
+
+    name: str
+    change: str
+    before: Figures
+    since: Figures
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """The start or the end of an episode. The onset is the same in both. docs/alerts.md has the fields."""
+
+    onset_offset: int
+    onset_timestamp: int
+    outcome: str | None
+    error_before: float
+    error_since: float
+    error_now: float
+    cause: str
+    classes: tuple[Any, ...]
+    features: tuple[FeatureChange, ...]
+    summary: str
+
+
+def explain(evidence: Model, change: int, names: Names) -> Explanation:
+    """Explain an `EpisodeChange`, by comparing the events since its onset with the model's reference."""
+    alarm, leader = evidence.alarm, evidence.alarm.leader
+    events = max(int(alarm.events - alarm.start[leader]) + 1, 1)
+    labelled, length = int(evidence.state.labelled), int(evidence.settings.window)
+    rows = np.arange(labelled - min(events, labelled, length), labelled) % length
+
+    outcome = OUTCOMES.get(change)
+    before, now = round(float(alarm.rate_at_start[leader]), 4), round(float(alarm.recent_rate), 4)
+    features = _changed_features(evidence, rows, names)
+    return Explanation(
+        onset_offset=int(alarm.start_offset[leader]),
+        onset_timestamp=int(alarm.start_time[leader]),
+        outcome=outcome,
+        error_before=before,
+        error_since=round(int(alarm.errors_since[leader]) / events, 4),
+        error_now=now,
+        cause="inputs_changed" if features else "labels_changed",
+        classes=_suffering_classes(evidence, rows, names),
+        features=features,
+        summary=f"{_course(outcome, before, now, events)}; {_cause(features)}.",
+    )
+
+
+def _changed_features(evidence: Model, rows: NDArray[np.int64], names: Names) -> tuple[FeatureChange, ...]:
+    fields, reference, window = evidence.fields[: evidence.state.fields], evidence.reference, evidence.window
+    if evidence.state.labelled < WARM_UP_EVENTS or not reference.size or not len(fields):
+        return ()
+    needed, found = MIN_SURPRISE + log(len(fields)), []
+    for position in np.flatnonzero(fields.is_clock == 0).tolist():
+        origin, categorical = fields.origin[position], bool(fields.categorical[position])
+        before, since = reference[position].astype(float), window[position, rows].astype(float)
+        surprise, kind = compare(before, since, categorical)
+        if surprise > needed:
+            summaries = figures(before + origin, categorical), figures(since + origin, categorical)
+            found.append((surprise, FeatureChange(field_name(evidence, position, names), kind, *summaries)))
+    found.sort(key=lambda pair: (-pair[0], pair[1].name))
+    return tuple(feature for _, feature in found[:MOST_FEATURES])
+
+
+def _suffering_classes(evidence: Model, rows: NDArray[np.int64], names: Names) -> tuple[Any, ...]:
+    """The classes with errors two deviations above their usual, the largest excess first."""
+    answers, usual = evidence.answers[rows], evidence.classes.usual_error.astype(float)
+    expected = np.bincount(answers.label, minlength=len(usual)) * usual
+    excess = np.bincount(answers.label, answers.wrong, len(usual)) - expected
+    suffers = excess > 2 * np.sqrt(expected * abs(1 - usual) + 0.5)
+    worst = [label for label in np.argsort(-excess, kind="stable").tolist() if suffers[label]]
+    return tuple(class_value(evidence, label, names) for label in worst[:MOST_CLASSES])
+
+
+def _course(outcome: str | None, before: float, now: float, events: int) -> str:
+    if outcome is None:
+        return f"Error rose from {before:.1%} to {now:.1%} over the last {events:,} labelled events"
+    return f"Error {outcome} at {now:.1%} ({before:.1%} before) after {events:,} labelled events"
+
+
+def _cause(features: tuple[FeatureChange, ...]) -> str:
+    if not features:
+        return "the same inputs now get other labels"
+    named = ", ".join(f"{feature.name} {feature.change}" for feature in features[:MOST_IN_SUMMARY])
+    return f"the inputs changed: {named}" + (" and more" if len(features) > MOST_IN_SUMMARY else "")
