@@ -53,7 +53,7 @@ def _angles(name: str, length: int, random: np.random.Generator) -> NDArray[np.f
     start, end = drift_span(name, length)
     progress = np.clip((np.arange(length) + 1 - start) / max(end - start, 1), 0, 1)
     if pace == "probabilistic":
-        progress = random.random(length) < progress
+        progress = np.where(random.random(length) < progress, 1.0, 0.0)
     return np.asarray(progress * np.radians(TURN_DEGREES[reach]), np.float64)
 
 
