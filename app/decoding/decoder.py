@@ -1,0 +1,76 @@
+"""Messages in, events out. What a message gives depends on nothing but itself and the settings."""
+
+from itertools import compress
+
+import numpy as np
+
+from driftline.app.decoding.decoded import Decoded
+from driftline.app.decoding.features import FeatureReader
+from driftline.app.decoding.parsing import parse_batch
+from driftline.app.decoding.paths import Paths
+from driftline.app.decoding.roles import RoleReader, check_keys, read_ids, take
+from driftline.app.decoding.verdicts import Verdicts
+from driftline.app.decoding.vocabulary import Vocabulary
+from driftline.app.messages import Messages
+from driftline.app.settings import Settings
+from driftline.ensemble.events import EVENT, Batch
+
+MAX_CACHED_PATHS = 50_000
+
+
+class Decoder:
+    """Works on whole columns, so that no Python code runs for an ordinary event."""
+
+    def __init__(self, settings: Settings, vocabulary: Vocabulary) -> None:
+        self._settings, self._vocabulary = settings, vocabulary
+        self._start_caches()
+
+    def decode(self, messages: Messages) -> Decoded:
+        """Sort messages into events, rejections and skips."""
+        if self._generation != self._vocabulary.generation or len(self._paths) > MAX_CACHED_PATHS:
+            self._start_caches()
+        settings, verdicts = self._settings, Verdicts()
+        documents = parse_batch(messages.values, verdicts)
+        columns = {
+            path: take(documents, path)
+            for path in dict.fromkeys((settings.label, settings.key, settings.id))
+            if path
+        }
+
+        events = np.zeros(len(messages), EVENT)
+        events["offset"], events["time"] = messages.offsets, messages.timestamps
+        events["label"] = self._roles.labels(columns[settings.label], verdicts)
+        keys = self._roles.keys(columns[settings.key], verdicts) if settings.key else messages.keys
+        check_keys(keys, verdicts)
+        ids = None
+        if settings.id:
+            ids, events["id"] = read_ids(columns[settings.id], verdicts)
+        cells, cell_rows = self._features.read(documents, verdicts)
+        counts = np.bincount(cell_rows, minlength=len(messages))
+        events["end_cell"] = counts.cumsum()
+        events["first_cell"] = events["end_cell"] - counts
+        return _without_unusable(
+            Decoded(np.arange(len(messages)), keys, ids, Batch(events, cells), [], 0), verdicts
+        )
+
+    def _start_caches(self) -> None:
+        self._generation = self._vocabulary.generation
+        self._paths = Paths(self._settings, self._vocabulary)
+        self._features = FeatureReader(self._paths)
+        self._roles = RoleReader(self._vocabulary)
+
+
+def _without_unusable(everything: Decoded, verdicts: Verdicts) -> Decoded:
+    if not verdicts.by_row:
+        return everything
+    usable = np.ones(len(everything.rows), bool)
+    usable[list(verdicts.by_row)] = False
+    rejections, mask = verdicts.rejections(), usable.tolist()
+    return Decoded(
+        everything.rows[usable],
+        list(compress(everything.keys, mask)),
+        everything.ids and list(compress(everything.ids, mask)),
+        Batch(everything.batch.events[usable], everything.batch.cells),
+        rejections,
+        len(verdicts.by_row) - len(rejections),
+    )

@@ -1,0 +1,160 @@
+"""From documents to cells. Each level of nesting is read for the whole batch at once."""
+
+import struct
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from driftline.app.decoding.limits import MAX_EVENT_FIELDS, MAX_PATH_LENGTH
+from driftline.app.decoding.memo import Memo
+from driftline.app.decoding.parsing import Document
+from driftline.app.decoding.paths import ROOT, TOO_LONG, Numbers, Paths
+from driftline.app.decoding.scalars import Scalar, as_float, number_in, plain_text
+from driftline.app.decoding.verdicts import UnusableError, Verdicts
+from driftline.ensemble.events import CELL, NONE, symbol_of
+
+Cells = NDArray[np.void]
+Objects = NDArray[np.object_]
+
+NULL, NUMBER, TEXT, OBJECT, ARRAY = range(5)
+KINDS = {type(None): NULL, bool: NUMBER, int: NUMBER, float: NUMBER, str: TEXT, dict: OBJECT, list: ARRAY}
+
+TOO_MANY = UnusableError("fields", f"The event has more than {MAX_EVENT_FIELDS:,} fields.")
+LONG_PATH = UnusableError("fields", f"A field's path is longer than {MAX_PATH_LENGTH:,} characters.")
+
+# A cell's value and category are cached as bytes, since joining those is the quickest way to an array.
+READING = np.dtype([("value", "f8"), ("category", "i8")])
+_pack_reading = struct.Struct("dq").pack
+
+
+class Level(NamedTuple):
+    """Objects at one depth, each with the row of its event and the number of its path."""
+
+    objects: list[Document]
+    rows: Numbers
+    paths: Numbers
+
+
+def _category_reading(value: Scalar) -> bytes:
+    text = plain_text(value)
+    return _pack_reading(1.0, symbol_of(text)) if text else _pack_reading(np.nan, NONE)
+
+
+def _text_reading(text: str) -> bytes:
+    number = number_in(text)
+    return _category_reading(text) if number is None else _pack_reading(number, NONE)
+
+
+class FeatureReader:
+    """Reads every selected scalar that is not missing."""
+
+    def __init__(self, paths: Paths) -> None:
+        self._paths = paths
+        self._texts = Memo(_text_reading)
+        self._codes = Memo(_category_reading)
+
+    def read(self, documents: list[Document], verdicts: Verdicts) -> tuple[Cells, Numbers]:
+        """The cells, and the row of each, in the order of the rows."""
+        level = Level(documents, np.arange(len(documents)), np.full(len(documents), ROOT))
+        fields_so_far = np.zeros(len(documents))
+        parts = []
+        while level.objects:
+            counts = np.fromiter(map(len, level.objects), np.int64, len(level.objects))
+            fields_so_far += np.bincount(level.rows, counts, len(documents))
+            _empty_the_overfull(level, counts, fields_so_far, verdicts)
+            cells, rows, level = self._read_level(level, counts, verdicts)
+            parts.append((cells, rows))
+        return parts[0] if len(parts) == 1 else _merged(parts)
+
+    def _read_level(self, level: Level, counts: Numbers, verdicts: Verdicts) -> tuple[Cells, Numbers, Level]:
+        paths = self._paths.find(level.paths, counts, list(chain.from_iterable(level.objects)))
+        values = list(chain.from_iterable(map(dict.values, level.objects)))
+        rows, table = level.rows.repeat(counts), self._paths.table
+        verdicts.reject(rows[paths == TOO_LONG].tolist(), LONG_PATH)
+        cells = np.zeros(len(values), CELL)
+        cells["name"] = table["symbol"].take(paths)
+        numbers = None if table["categorical"].take(paths).any() else _as_numbers(values)
+        if numbers is None:
+            below = self._read_mixed(values, rows, paths, cells)
+        else:
+            cells["value"], below = numbers, Level([], rows[:0], paths[:0])
+        present = np.isfinite(cells["value"]) & table["selected"].take(paths)
+        if not present.all():
+            cells, rows = cells.compress(present), rows[present]
+        return cells, rows, below
+
+    def _read_mixed(self, values: list[Any], rows: Numbers, paths: Numbers, cells: Cells) -> Level:
+        """Fill in the scalars' cells, and return the level below."""
+        kinds = np.frombuffer(bytes(map(KINDS.__getitem__, map(type, values))), np.uint8)
+        objects, rules = np.fromiter(values, object, len(values)), self._paths.table.take(paths)
+        is_number, is_text = rules["selected"] & (kinds == NUMBER), rules["selected"] & (kinds == TEXT)
+        is_code = rules["categorical"] & (is_number | is_text)
+        numbers = np.flatnonzero(is_number & ~is_code)
+        cells["value"] = np.nan
+        cells["value"][numbers] = _floats(objects[numbers])
+        _fill(cells, np.flatnonzero(is_text & ~is_code), objects, self._texts)
+        codes = np.flatnonzero(is_code)
+        objects[codes] = np.fromiter(without_booleans(objects[codes].tolist()), object, len(codes))
+        _fill(cells, codes, objects, self._codes)
+
+        is_array = (kinds == ARRAY) & rules["enters_arrays"]
+        for position in np.flatnonzero(is_array).tolist():
+            objects[position] = by_index(objects[position][: MAX_EVENT_FIELDS + 1])
+        below = np.flatnonzero(is_array | ((kinds == OBJECT) & rules["enters_objects"]))
+        return Level(objects[below].tolist(), rows[below], paths[below])
+
+
+def by_index(array: list[Any]) -> Document:
+    """An array as an object whose names are the indexes."""
+    return dict(zip(map(str, range(len(array))), array, strict=True))
+
+
+def without_booleans(values: list[Any]) -> list[Any]:
+    """Booleans as their text, since a cache would take `True` for 1."""
+    if bool not in set(map(type, values)):
+        return values
+    return ["true" if value is True else "false" if value is False else value for value in values]
+
+
+def _empty_the_overfull(
+    level: Level, counts: Numbers, fields_so_far: NDArray[Any], verdicts: Verdicts
+) -> None:
+    overfull = np.flatnonzero(fields_so_far[level.rows] > MAX_EVENT_FIELDS)
+    verdicts.reject(level.rows[overfull].tolist(), TOO_MANY)
+    counts[overfull] = 0
+    for position in overfull.tolist():
+        level.objects[position] = {}
+
+
+def _as_numbers(values: list[Any]) -> NDArray[np.float64] | None:
+    try:
+        return np.frombuffer(struct.Struct(f"{len(values)}d").pack(*values))
+    except (struct.error, OverflowError):
+        return None
+
+
+def _floats(numbers: Objects) -> NDArray[np.float64]:
+    floats = _as_numbers(numbers.tolist())
+    return np.array(list(map(as_float, numbers))) if floats is None else floats
+
+
+def _fill(cells: Cells, positions: Numbers, objects: Objects, memo: Memo[Any, bytes]) -> None:
+    readings = np.frombuffer(b"".join(map(memo.__getitem__, objects[positions].tolist())), READING)
+    cells["value"][positions], cells["category"][positions] = readings["value"], readings["category"]
+
+
+def _merged(parts: list[tuple[Cells, Numbers]]) -> tuple[Cells, Numbers]:
+    """The levels' cells by row. Where `{"a.b": 1, "a": {"b": 2}}` gives a path twice, the least value stands."""
+    cells = np.concatenate([np.zeros(0, CELL), *(cells for cells, _ in parts)])
+    rows = np.concatenate([np.zeros(0, np.int64), *(rows for _, rows in parts)])
+    marks = np.sort(cells["name"] + rows)
+    if (marks[1:] != marks[:-1]).all():
+        order = rows.argsort(kind="stable")
+    else:
+        order = np.lexsort((cells["category"], cells["value"] + 0.0, cells["name"], rows))
+        order = order[
+            (np.diff(rows[order], prepend=-1) != 0) | (np.diff(cells["name"][order], prepend=0) != 0)
+        ]
+    return cells.take(order), rows[order]

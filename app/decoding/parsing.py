@@ -1,0 +1,111 @@
+"""From the bytes of messages to documents."""
+
+import json
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import msgspec
+import numpy as np
+
+from driftline.app.decoding.limits import MAX_MESSAGE_BYTES, MAX_NESTING
+from driftline.app.decoding.verdicts import UnusableError, Verdicts
+
+Document = dict[str, Any]
+T = TypeVar("T")
+
+TOO_LARGE = UnusableError("size", f"The value is larger than {MAX_MESSAGE_BYTES:,} bytes.")
+TOO_DEEP = UnusableError("nesting", f"The value is nested more than {MAX_NESTING} levels deep.")
+NOT_OBJECT = UnusableError("not_object", "The value is not an object.")
+FRAMED = UnusableError(
+    "format",
+    "The value has Schema Registry framing: set --registry, and --format to avro, protobuf or json-schema.",
+)
+FRAME_BYTES = 5
+
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
+_decode_strictly = msgspec.json.Decoder(dict).decode
+
+
+def each(read: Callable[[T], Document | None], items: Sequence[T], verdicts: Verdicts) -> list[Document]:
+    """Read every item. One that gives None is skipped, and one that raises UnusableError is rejected."""
+    return [_judged(read, item, row, verdicts) for row, item in enumerate(items)]
+
+
+def _judged(read: Callable[[T], Document | None], item: T, row: int, verdicts: Verdicts) -> Document:
+    try:
+        document = read(item)
+    except UnusableError as error:
+        verdicts.reject([row], error.with_traceback(None))
+        return {}
+    if document is None:
+        verdicts.skip(row)
+    return document or {}
+
+
+def parse_batch(values: Sequence[bytes | None], verdicts: Verdicts) -> list[Document]:
+    """As `each(parse_json, ...)`, but Python code runs only for the unusual values."""
+    documents: list[Document] = []
+    quick: Sequence[Any] = values
+    if max(map(len, filter(None, values)), default=0) > 2 * MAX_NESTING:
+        quick = [value if value and not _may_pass_limits(value) else b"" for value in values]
+    remaining = iter(quick)
+    while len(documents) < len(values):
+        try:
+            documents.extend(map(_decode_strictly, remaining))
+        except (ValueError, TypeError, RecursionError):
+            row = len(documents)
+            documents.append(_judged(parse_json, values[row], row, verdicts))
+    return documents
+
+
+def parse_json(value: bytes | None) -> Document | None:
+    """The object in a message, or None for a tombstone."""
+    if value is None:
+        return None
+    # The parsers' own limit varies with the depth of the stack, so ours is checked first.
+    if _may_pass_limits(value):
+        _check_limits(value)
+    try:
+        return _decode_strictly(value)
+    except (ValueError, RecursionError):
+        document = _decode_leniently(value)
+    if not isinstance(document, dict):
+        raise NOT_OBJECT
+    return document
+
+
+def is_framed(value: bytes) -> bool:
+    """Whether a value begins as a Schema Registry serializer's do."""
+    return len(value) >= FRAME_BYTES and value[0] == 0
+
+
+def _may_pass_limits(value: bytes) -> bool:
+    return len(value) > MAX_MESSAGE_BYTES or value.count(b"{") + value.count(b"[") > MAX_NESTING
+
+
+def _check_limits(value: bytes) -> None:
+    if len(value) > MAX_MESSAGE_BYTES:
+        raise TOO_LARGE
+    steps = np.frombuffer(_STRING.sub(b"", value).translate(_STEPS, _NOT_BRACKETS), np.int8)
+    if steps.cumsum(dtype=np.int32).max(initial=0) > MAX_NESTING:
+        raise TOO_DEEP
+
+
+def _decode_leniently(value: bytes) -> Any:
+    """Accepts NaN, Infinity, a byte-order mark, and half of a surrogate pair, which becomes `?`."""
+    if is_framed(value):
+        raise FRAMED
+    try:
+        document = json.loads(value.decode("utf-8-sig"))
+    except UnicodeDecodeError as error:
+        raise UnusableError("malformed", f"The value is not UTF-8 at byte {error.start}.") from None
+    except json.JSONDecodeError as error:
+        raise UnusableError("malformed", f"The value is not JSON at character {error.pos}.") from None
+    except ValueError:
+        raise UnusableError("malformed", "The value holds an integer of thousands of digits.") from None
+    if b"\\u" in value:
+        return json.loads(json.dumps(document, ensure_ascii=False).encode(errors="replace"))
+    return document

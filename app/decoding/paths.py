@@ -1,0 +1,101 @@
+"""The dotted paths met in events, and what the settings make of each."""
+
+import fnmatch
+import re
+from collections.abc import Callable, Iterable
+from itertools import chain, repeat
+from operator import getitem
+
+import numpy as np
+from numpy.typing import NDArray
+
+from driftline.app.decoding.limits import MAX_PATH_LENGTH
+from driftline.app.decoding.vocabulary import Vocabulary
+from driftline.app.settings import Settings
+
+Numbers = NDArray[np.int64]
+
+ROOT, IGNORED, TOO_LONG = range(3)
+
+PATH = np.dtype(
+    [
+        ("symbol", "i8"),
+        ("selected", "?"),  # a scalar here is a feature
+        ("categorical", "?"),
+        ("enters_objects", "?"),
+        ("enters_arrays", "?"),
+    ],
+    align=True,
+)
+
+
+def _matcher(globs: Iterable[str]) -> Callable[[str], object]:
+    """A glob covers the paths that it matches and everything under them."""
+    patterns = [
+        f"{fnmatch.translate(form)}|{re.escape(form)}\\Z" for glob in globs for form in (glob, glob + ".*")
+    ]
+    return re.compile("|".join(patterns) or "(?!)").match
+
+
+class _Children(dict[str, int]):
+    """The numbers of the paths directly under one path, by name."""
+
+    __slots__ = ("_add", "_prefix")
+
+    def __init__(self, prefix: str, add: Callable[[str], int]) -> None:
+        self._prefix, self._add = prefix, add
+
+    def __missing__(self, name: str) -> int:
+        if len(self._prefix) + len(name) > MAX_PATH_LENGTH:
+            return TOO_LONG
+        number = self[name] = self._add(self._prefix + name)
+        return number
+
+
+class Paths:
+    """Numbers each path on first sight, so that globs are matched once and not for every event."""
+
+    def __init__(self, settings: Settings, vocabulary: Vocabulary) -> None:
+        self._vocabulary = vocabulary
+        self._reserved = {settings.label, settings.key, settings.id}
+        self._selects_all = not settings.features
+        self._is_selected = _matcher(settings.features)
+        self._is_excluded = _matcher(settings.exclude)
+        self._is_categorical = _matcher(settings.categorical)
+        self._stems = [re.split(r"(?<=[*?\[])", glob)[0] for glob in settings.features]
+        self.table = np.zeros(64, PATH)
+        self._children = [_Children("", self._add) for _ in (ROOT, IGNORED, TOO_LONG)]
+
+    def __len__(self) -> int:
+        return len(self._children)
+
+    def find(self, parents: Numbers, counts: Numbers, names: list[str]) -> Numbers:
+        """The path of each name. Each parent has the next `count` of them."""
+        if (parents == parents[0]).all():
+            children, first = self._children[parents[0]], names[: counts[0]]
+            if len(first) * len(parents) == len(names) and first * len(parents) == names:
+                return np.tile(np.array([children[name] for name in first], np.int64), len(parents))
+            return np.fromiter(map(children.__getitem__, names), np.int64, len(names))
+        tables = map(repeat, map(self._children.__getitem__, parents.tolist()), counts.tolist())
+        return np.fromiter(map(getitem, chain.from_iterable(tables), names), np.int64, len(names))
+
+    def _add(self, path: str) -> int:
+        if path in self._reserved or self._is_excluded(path):
+            return IGNORED
+        number = len(self._children)
+        if number == len(self.table):
+            self.table = np.concatenate([self.table, np.zeros_like(self.table)])
+        selected = self._selects_all or bool(self._is_selected(path))
+        enters = selected or self._may_lead_to_a_feature(path + ".")
+        symbol = self._vocabulary.add(path) if selected else 0
+        categorical = bool(self._is_categorical(path))
+        self.table[number] = symbol, selected, categorical, enters, enters and not self._selects_all
+        self._children.append(_Children(path + ".", self._add))
+        return number
+
+    def _may_lead_to_a_feature(self, prefix: str) -> bool:
+        """A stem is a glob up to and including its first wildcard."""
+        return any(
+            stem.startswith(prefix) or (stem[-1] in "*?[" and prefix.startswith(stem[:-1]))
+            for stem in self._stems
+        )

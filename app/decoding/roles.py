@@ -1,0 +1,106 @@
+"""The fields that are not features: the label, the key and the id."""
+
+from collections.abc import Callable, Iterable
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+
+from driftline.app.decoding.decoded import Id
+from driftline.app.decoding.features import by_index, without_booleans
+from driftline.app.decoding.limits import MAX_ID_LENGTH, MAX_KEY_BYTES, MAX_LABEL_LENGTH
+from driftline.app.decoding.memo import Memo
+from driftline.app.decoding.parsing import Document
+from driftline.app.decoding.paths import Numbers
+from driftline.app.decoding.scalars import Scalar, class_json, plain_text
+from driftline.app.decoding.verdicts import Code, UnusableError, Verdicts
+from driftline.app.decoding.vocabulary import Vocabulary
+from driftline.app.messages import Key
+from driftline.ensemble.events import NONE, symbol_of
+
+_OVERLONG = -1
+
+LONG_LABEL = UnusableError("label", f"The label is longer than {MAX_LABEL_LENGTH:,} characters.")
+LONG_KEY = UnusableError("key", f"The key is longer than {MAX_KEY_BYTES:,} bytes.")
+LONG_ID = UnusableError("id", f"The id is longer than {MAX_ID_LENGTH:,} characters.")
+
+
+def take(documents: list[Document], path: str) -> list[Any]:
+    """Remove and return each document's value at a dotted path. A dot may also be part of a name."""
+    found = list(map(dict.pop, documents, repeat(path), repeat(None)))
+    for dot in (position for position, character in enumerate(path) if character == "."):
+        inner = list(map(dict.get, documents, repeat(path[:dot])))
+        if not any(inner):
+            continue
+        if set(map(type, inner)) != {dict}:
+            inner = list(map(_as_object, inner))
+        deeper = take(inner, path[dot + 1 :])  # type: ignore[arg-type]
+        if found.count(None) == len(found):
+            found = deeper
+        else:
+            found = [other if value is None else value for value, other in zip(found, deeper, strict=True)]
+    return found
+
+
+def _as_object(value: object) -> Document:
+    return value if isinstance(value, dict) else by_index(value) if isinstance(value, list) else {}
+
+
+class RoleReader:
+    """Turns the columns that `take` gives into what models and records need."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._vocabulary = vocabulary
+        self._classes = Memo(self._class_symbol)
+        self._keys = Memo(_key_bytes)
+
+    def labels(self, column: list[Any], verdicts: Verdicts) -> Numbers:
+        """The symbol of each label's class."""
+        symbols = np.fromiter(_through(self._classes, column, "label", verdicts), np.int64, len(column))
+        verdicts.reject(np.flatnonzero(symbols == _OVERLONG).tolist(), LONG_LABEL)
+        return symbols
+
+    def keys(self, column: list[Any], verdicts: Verdicts) -> list[Key]:
+        """Each key as the bytes that a Kafka key would have."""
+        return list(_through(self._keys, column, "key", verdicts))
+
+    def _class_symbol(self, label: Scalar) -> int:
+        text = plain_text(label)
+        if len(text) > MAX_LABEL_LENGTH:
+            return _OVERLONG
+        return self._vocabulary.add(class_json(text)) if text else NONE
+
+
+def _key_bytes(key: Scalar) -> Key:
+    return plain_text(key).encode() or None
+
+
+def check_keys(keys: list[Key], verdicts: Verdicts) -> None:
+    """Reject the rows whose keys would make every record large."""
+    if max(map(len, filter(None, keys)), default=0) > MAX_KEY_BYTES:
+        verdicts.reject((row for row, key in enumerate(keys) if key and len(key) > MAX_KEY_BYTES), LONG_KEY)
+
+
+def read_ids(column: list[Any], verdicts: Verdicts) -> tuple[list[Id], list[int]]:
+    """Each id as records show it, and its symbol."""
+    kinds = set(map(type, column))
+    ids = column if kinds == {str} else _scalars(column, kinds, "id", verdicts)
+    texts = ids if kinds == {str} else list(map(str if kinds == {int} else plain_text, ids))
+    if max(map(len, texts), default=0) > MAX_ID_LENGTH:
+        verdicts.reject((row for row, text in enumerate(texts) if len(text) > MAX_ID_LENGTH), LONG_ID)
+    return ids, [symbol_of(text) if text else NONE for text in texts]
+
+
+def _through(memo: Memo[Any, Any], column: list[Any], role: Code, verdicts: Verdicts) -> Iterable[Any]:
+    kinds = set(map(type, column))
+    scalars = _scalars(column, kinds, role, verdicts)
+    lookup: Callable[[Any], Any] = memo.__getitem__
+    return map(lookup, without_booleans(scalars) if bool in kinds else scalars)
+
+
+def _scalars(column: list[Any], kinds: set[type], role: Code, verdicts: Verdicts) -> list[Any]:
+    if kinds.isdisjoint((dict, list)):
+        return column
+    error = UnusableError(role, f"The {role} is an object or array: give --{role} the path of one value.")
+    verdicts.reject((row for row, value in enumerate(column) if isinstance(value, dict | list)), error)
+    return [None if isinstance(value, dict | list) else value for value in column]
