@@ -1,0 +1,58 @@
+"""Posting JSON to an address that is a secret."""
+
+import logging
+
+import httpx
+import msgspec
+from pydantic import SecretStr
+
+from driftline.app.delivery.destination import UnavailableError
+from driftline.app.errors import DriftlineError
+
+TIMEOUT_SECONDS = 10
+PASSING_REFUSALS = (httpx.codes.REQUEST_TIMEOUT, httpx.codes.TOO_MANY_REQUESTS)
+
+# At lower levels httpx logs the address of every request.
+logging.getLogger("httpx").setLevel(logging.WARNING)
+logging.getLogger("httpcore").setLevel(logging.WARNING)
+
+
+class Endpoint:
+    """Errors name the setting. They never hold the address, nor an answer's body, which may repeat it."""
+
+    def __init__(self, setting: str, address: SecretStr, path: str = "") -> None:
+        self._setting = setting
+        url = _web_address(address)
+        if url is None:
+            raise DriftlineError(
+                f"The {setting} setting must be an address starting with http:// or https://."
+            )
+        self._url = url.copy_with(path=url.path.rstrip("/").removesuffix(path) + path) if path else url
+
+    def post(self, body: object) -> None:
+        try:
+            response = httpx.post(
+                self._url,
+                content=msgspec.json.encode(body),
+                headers={"Content-Type": "application/json"},
+                timeout=TIMEOUT_SECONDS,
+            )
+        except httpx.RequestError as error:
+            raise UnavailableError(type(error).__name__) from None
+        status = f"HTTP {response.status_code}"
+        if response.is_server_error or response.status_code in PASSING_REFUSALS:
+            wait = response.headers.get("Retry-After", "")
+            raise UnavailableError(status, float(wait) if wait.isdecimal() else 0.0)
+        if not response.is_success:
+            raise DriftlineError(
+                f"The {self._setting} address answered {status}; correct it and start again, "
+                "and the undelivered alerts will be sent."
+            )
+
+
+def _web_address(address: SecretStr) -> httpx.URL | None:
+    try:
+        url = httpx.URL(address.get_secret_value().strip())
+    except httpx.InvalidURL:
+        return None
+    return url if url.scheme in ("http", "https") and url.host else None

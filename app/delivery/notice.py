@@ -1,0 +1,45 @@
+"""One short text for any number of alerts."""
+
+import heapq
+from collections import Counter
+from collections.abc import Sequence
+
+from driftline.app.delivery.alert import Alert
+
+MAX_LISTED = 10
+MAX_KEY_CHARACTERS = 80
+MAX_SUMMARY_CHARACTERS = 500
+
+
+def listed(alerts: Sequence[Alert]) -> list[Alert]:
+    """The alerts that get a line, in the topic's order: firing ones win, then those whose error rose most."""
+    places = heapq.nlargest(
+        MAX_LISTED, range(len(alerts)), key=lambda at: (alerts[at].state == "firing", alerts[at].rise)
+    )
+    return [alerts[at] for at in sorted(places)]
+
+
+def notice(name: str, alerts: Sequence[Alert]) -> str:
+    states = Counter(alert.state for alert in alerts)
+    counts = ", ".join(f"{count:,} {state}" for state, count in sorted(states.items()))
+    lines = [f"{name}: {counts}"]
+    lines += [f"{alert.state.upper()} {key_text(alert)}: {summary_text(alert)}" for alert in listed(alerts)]
+    if len(alerts) > MAX_LISTED:
+        lines.append(f"… and {len(alerts) - MAX_LISTED:,} more in the alerts topic.")
+    return "\n".join(lines)
+
+
+def key_text(alert: Alert) -> str:
+    if alert.key is None:
+        return f"(no key, partition {alert.partition})"
+    return _one_line(alert.key, MAX_KEY_CHARACTERS)
+
+
+def summary_text(alert: Alert) -> str:
+    return _one_line(alert.summary, MAX_SUMMARY_CHARACTERS)
+
+
+def _one_line(text: str, limit: int) -> str:
+    """Keys, classes and field names come from events, so line breaks and control codes are spelt out."""
+    shown = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text[:limit])
+    return shown + "…" if len(text) > limit else shown
