@@ -1,0 +1,5 @@
+apiVersion: 1
+providers:
+  - name: driftline
+    type: file
+    options: {path: /etc/driftline}
