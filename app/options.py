@@ -86,7 +86,7 @@ def _from_file(path: Path) -> dict[str, Any]:
 
 def _dotted(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """TOML reads `sasl.username = …` as nested tables."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in table.items():
         flat |= _dotted(value, f"{prefix}{name}.") if isinstance(value, dict) else {prefix + name: value}
     return flat

@@ -31,8 +31,6 @@ class Outcome:
     keys: KeyTable
     vocabulary: Vocabulary
     with_probabilities: bool
-    expired_keys: int
-    """Keys that came back after `key_ttl`, and so began again."""
 
     @property
     def events(self) -> NDArray[np.void]:
@@ -50,13 +48,14 @@ class PartitionTask:
         self.ensemble = KeyedEnsemble(settings.ensemble())
         self.time = 0
         """The partition's event time: the highest timestamp so far."""
+        self.expired_keys = 0
         self._decoder = Decoder(settings, self.vocabulary)
         self._vocabulary_limit = VOCABULARY_SLACK
 
     def process(self, messages: Messages) -> Outcome:
         """Predict and learn each usable message."""
         decoded = self._decode(messages)
-        learned, expired = self._learn(decoded.batch, self._advance_time(messages)[decoded.rows])
+        learned = self._learn(decoded.batch, self._advance_time(messages)[decoded.rows])
         return Outcome(
             self.partition,
             messages,
@@ -65,7 +64,6 @@ class PartitionTask:
             self.keys,
             self.vocabulary,
             self.settings.probabilities,
-            expired,
         )
 
     def replay(self, messages: Messages) -> Slots:
@@ -74,7 +72,8 @@ class PartitionTask:
         events, times = decoded.batch.events, self._advance_time(messages)[decoded.rows]
         unseen = events["offset"] >= self.keys.entries["next_offset"][events["slot"]]
         self._learn(Batch(events[unseen], decoded.batch.cells), times[unseen])
-        return events["slot"][unseen]
+        changed: Slots = events["slot"][unseen]
+        return changed
 
     def add_keys(self, keys: list[Key]) -> Slots:
         """Start a model for each of these new, distinct keys."""
@@ -96,6 +95,7 @@ class PartitionTask:
         """Forget these keys and their models."""
         self._start(slots)
         self.keys.remove(slots)
+        self.expired_keys += len(slots)
 
     def _start(self, slots: Slots) -> None:
         self.ensemble.start(
@@ -119,7 +119,7 @@ class PartitionTask:
         self.time = int(times.max(initial=self.time))
         return times
 
-    def _learn(self, batch: Batch, times: NDArray[np.int64]) -> tuple[Learned, int]:
+    def _learn(self, batch: Batch, times: NDArray[np.int64]) -> Learned:
         events, entries = batch.events, self.keys.entries
         returns = self._returns_after_expiry(events["slot"], times)
         parts, start = [], 0
@@ -131,7 +131,8 @@ class PartitionTask:
         # Of repeated slots, the last assignment stands.
         entries["next_offset"][events["slot"]] = events["offset"] + 1
         entries["last_active"][events["slot"]] = times
-        return concatenated(parts), len(returns)
+        self.expired_keys += len(returns)
+        return concatenated(parts)
 
     def _returns_after_expiry(self, slots: Slots, times: NDArray[np.int64]) -> list[int]:
         """The events whose key had been idle past `key_ttl`."""

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from driftline.ensemble.batch import Outputs, Shared, run_batch
+from driftline.ensemble.census import FIRING, take_census
 from driftline.ensemble.events import EPISODE_CHANGE, LEVEL_CHANGE, NONE, RESULT, SHARE, Batch
 from driftline.ensemble.layout import CLASSES
 from driftline.ensemble.limits import MAX_CLASSES
@@ -87,6 +88,12 @@ class KeyedEnsemble:
     def load(self, slot: int, block: Block) -> None:
         """Put a saved block in a started slot. Kernels trust it, so validate one that comes from outside."""
         put_block(self._blocks, np.array([slot]), block)
+
+    def census(self) -> list[int]:
+        """How many models are at each level, and then how many have an open episode."""
+        counts = np.zeros(FIRING + 1, np.int64)
+        take_census(self._blocks, self._shared, counts)
+        return list(counts.tolist())
 
     @property
     def counters(self) -> dict[str, int]:

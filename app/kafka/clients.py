@@ -3,10 +3,11 @@
 import logging
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import structlog
 from confluent_kafka import (
@@ -24,6 +25,7 @@ from driftline.app.errors import DriftlineError
 from driftline.app.kafka.config import COMMON, PRODUCER, READER, Config, user_config
 from driftline.app.positions import Position
 from driftline.app.settings import Settings
+from driftline.app.topic import Topic
 
 Client = TypeVar("Client")
 
@@ -31,16 +33,25 @@ CONNECT_SECONDS = 5.0
 REQUEST_SECONDS = 15.0
 SECRET_SETTING = re.compile(r"password|secret|passphrase|\.pem$|jaas|oauthbearer\.config|assertion")
 HOPELESS = (KafkaError._AUTHENTICATION, KafkaError._SSL, KafkaError.SASL_AUTHENTICATION_FAILED)
+# No retry will mend these.
+PERMANENT = (
+    *HOPELESS,
+    KafkaError.TOPIC_AUTHORIZATION_FAILED,
+    KafkaError.GROUP_AUTHORIZATION_FAILED,
+    KafkaError.CLUSTER_AUTHORIZATION_FAILED,
+    KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+    KafkaError.MSG_SIZE_TOO_LARGE,
+    KafkaError.RECORD_LIST_TOO_LARGE,
+    KafkaError.INVALID_RECORD,
+    KafkaError.INVALID_SESSION_TIMEOUT,
+    KafkaError.INVALID_TRANSACTION_TIMEOUT,
+    KafkaError.INCONSISTENT_GROUP_PROTOCOL,
+    KafkaError.FENCED_INSTANCE_ID,
+    KafkaError._UNSUPPORTED_FEATURE,
+)
 QUIET_SECONDS = 10.0
 
 log = structlog.get_logger()
-
-
-class Topic(NamedTuple):
-    """A topic's id changes when it is deleted and made again."""
-
-    id: str
-    partitions: int
 
 
 class Clients:
@@ -85,19 +96,15 @@ class Clients:
 
     def topic(self, name: str) -> Topic | None:
         """A topic as it is now, or None if there is none."""
-        [answer] = self.admin.describe_topics(
-            TopicCollection([name]), request_timeout=REQUEST_SECONDS
-        ).values()
-        return topic_from(answer)
+        return topic_from(self.ask_topic(name))
+
+    def ask_topic(self, name: str) -> Any:
+        """A future for `topic_from`."""
+        return self.admin.describe_topics(TopicCollection([name]), request_timeout=REQUEST_SECONDS)[name]
 
     def existing_topic(self, name: str) -> Topic:
         """A topic that the user has named, and so must exist."""
-        try:
-            topic = self.topic(name)
-        except KafkaException as error:
-            raise DriftlineError(
-                f"Cannot look up the topic {name}: {self.describe(error.args[0])}."
-            ) from None
+        topic = self.topic(name)
         if topic is None:
             raise DriftlineError(f"The topic {name} does not exist at {self.brokers}.")
         return topic
@@ -122,6 +129,28 @@ class Clients:
             request_timeout=REQUEST_SECONDS,
         ).values()
         return answer
+
+    def refuse_if_permanent(self, error: KafkaError) -> None:
+        """Raise if waiting cannot help."""
+        if error.code() in PERMANENT:
+            raise self._refusal(error)
+
+    def tolerate(self, error: KafkaError) -> None:
+        """Let a consumer's error pass with a warning, unless it is permanent or has ended the consumer."""
+        if error.fatal() or error.code() in (*PERMANENT, KafkaError._FATAL):
+            raise self._refusal(error)
+        self._note_error(error)
+
+    @contextmanager
+    def plain_errors(self) -> Iterator[None]:
+        """Turn whatever a client raises into one sentence."""
+        try:
+            yield
+        except KafkaException as error:
+            raise self._refusal(error.args[0]) from None
+
+    def _refusal(self, error: KafkaError) -> DriftlineError:
+        return DriftlineError(f"Cannot go on with Kafka at {self.brokers}: {self.describe(error)}.")
 
     def describe(self, error: KafkaError) -> str:
         """An error's text, fit for a sentence and free of secrets."""

@@ -1,0 +1,112 @@
+"""Asking the cluster where things stand, on other threads, so that the worker never waits for an answer."""
+
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from typing import TypeVar
+
+from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, KafkaException, TopicPartition
+
+from driftline.app.kafka.clients import Clients
+from driftline.app.positions import parse_position
+from driftline.app.state.losses import input_change
+from driftline.app.state.ports import Bounds
+from driftline.app.topic import Topic
+
+Answer = TypeVar("Answer")
+
+THREADS = 16
+RETRY_SECONDS = 0.05
+OFFSETS_SECONDS = 2.0
+WATCH_SECONDS = 5.0
+
+
+class Locator:
+    """Each question is asked again until the cluster answers it, or refuses for good."""
+
+    def __init__(self, clients: Clients) -> None:
+        self._clients, self._settings = clients, clients.settings
+        self._input = clients.settings.required("input")
+        self._threads = ThreadPoolExecutor(THREADS, "locator")
+        self._closed = threading.Event()
+        self._watch: Future[Topic | None] | None = None
+        self._watched_at = time.monotonic()
+
+    def locate(self, partition: int) -> Future[Bounds]:
+        """Where a partition stands, once no transaction is pending on its group offset."""
+        return self._ask(lambda: self._bounds(partition))
+
+    def input_ends(self, partitions: int) -> list[int]:
+        """The end of each input partition."""
+        return [self._offsets(self._input, partition).stop for partition in range(partitions)]
+
+    def await_commits(self, ends: list[int]) -> Future[None]:
+        """Done when the group has committed these offsets, whichever workers did it."""
+
+        def wait() -> None:
+            committed = self._committed(list(range(len(ends))))
+            if any(offset is None or offset < end for offset, end in zip(committed, ends, strict=True)):
+                raise KafkaException(KafkaError(KafkaError._IN_PROGRESS))
+
+        return self._ask(wait)
+
+    def watch_input(self, expected: Topic) -> None:
+        """Call often. Raises soon after the input is replaced or gains partitions, even if it is quiet."""
+        if self._watch and self._watch.done():
+            found, self._watch = self._watch.result(), None
+            if change := input_change(expected, found):
+                raise change
+        if not self._watch and time.monotonic() - self._watched_at >= WATCH_SECONDS:
+            self._watched_at = time.monotonic()
+            self._clients.admin.poll(0)
+            self._watch = self._ask(lambda: self._clients.topic(self._input))
+
+    def close(self) -> None:
+        self._closed.set()
+        self._threads.shutdown(cancel_futures=True)
+
+    def _ask(self, question: Callable[[], Answer]) -> Future[Answer]:
+        def persist() -> Answer:
+            while True:
+                try:
+                    return question()
+                except KafkaException as error:
+                    self._clients.refuse_if_permanent(error.args[0])
+                if self._closed.wait(RETRY_SECONDS):
+                    raise CancelledError
+
+        return self._threads.submit(persist)
+
+    def _bounds(self, partition: int) -> Bounds:
+        # The committed offset comes first: once it is stable, the snapshots that go with it are written.
+        [committed] = self._committed([partition])
+        snapshots = self._settings.topic("snapshots")
+        topic = self._clients.existing_topic(self._input)
+        self._clients.existing_topic(snapshots)
+        snapshot_offsets, input_offsets = (
+            self._offsets(snapshots, partition),
+            self._offsets(self._input, partition),
+        )
+        start = self._clients.resolve(self._input, partition, parse_position(self._settings.start))
+        return Bounds(committed, topic, input_offsets, snapshot_offsets, start)
+
+    def _offsets(self, topic: str, partition: int) -> range:
+        return range(
+            self._clients.resolve(topic, partition, "earliest"),
+            self._clients.resolve(topic, partition, "latest"),
+        )
+
+    def _committed(self, partitions: list[int]) -> list[int | None]:
+        request = ConsumerGroupTopicPartitions(
+            self._settings.group, [TopicPartition(self._input, p) for p in partitions]
+        )
+        [answer] = self._clients.admin.list_consumer_group_offsets(
+            [request], require_stable=True, request_timeout=OFFSETS_SECONDS
+        ).values()
+        offsets = {}
+        for found in answer.result().topic_partitions:
+            if found.error:
+                raise KafkaException(found.error)
+            offsets[found.partition] = found.offset if found.offset >= 0 else None
+        return [offsets[partition] for partition in partitions]

@@ -1,0 +1,103 @@
+"""Reading chosen partitions from chosen offsets, as columns. It joins no group."""
+
+from collections.abc import Iterator
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+from confluent_kafka import KafkaError, Message, TopicPartition
+
+from driftline.app.kafka.clients import Clients
+from driftline.app.messages import Messages
+from driftline.app.state.ports import Fetched, Source
+
+FIRST_BATCH, MAX_BATCH = 200, 10_000
+BATCH_BYTES = 4 << 20
+SIZE_SAMPLE = 64
+
+
+class KafkaReader:
+    """Implements `Reader`."""
+
+    def __init__(self, clients: Clients) -> None:
+        self._clients, self._consumer = clients, clients.consumer()
+        self._following: dict[int, tuple[Source, TopicPartition]] = {}
+        self._batch = FIRST_BATCH
+        self.backlogged = False
+
+    def follow(self, source: Source, partition: int, offset: int) -> None:
+        settings = self._clients.settings
+        topic = settings.required("input") if source == "input" else settings.topic(source)
+        self.unfollow(partition)
+        self._following[partition] = source, TopicPartition(topic, partition, offset)
+        self._consumer.incremental_assign([self._following[partition][1]])
+        self._batch = FIRST_BATCH
+
+    def unfollow(self, partition: int) -> None:
+        if followed := self._following.pop(partition, None):
+            self._consumer.incremental_unassign([followed[1]])
+
+    def read(self, timeout: float) -> list[Fetched]:
+        received: list[Any] = self._consumer.consume(self._batch, timeout)
+        self.backlogged = len(received) == self._batch
+        errors = list(map(Message.error, received))
+        fetched, start = [], 0
+        if any(errors):
+            for position, error in enumerate(errors):
+                if error:
+                    fetched += [
+                        *self._by_partition(received[start:position]),
+                        *self._event(received[position], error),
+                    ]
+                    start = position + 1
+        fetched += self._by_partition(received[start:])
+        # Wide events come in smaller batches, so that a batch's memory and time stay about level.
+        if sample := received[:: len(received) // SIZE_SAMPLE + 1]:
+            fitting = BATCH_BYTES * len(sample) // (sum(map(len, sample)) + 1)
+            self._batch = max(min(fitting, 4 * self._batch, MAX_BATCH), 1)
+        return fetched
+
+    def input_end(self, partition: int) -> int:
+        """The end of a followed partition, as of the latest fetch."""
+        offsets = self._consumer.get_watermark_offsets(self._following[partition][1], cached=True)
+        return offsets[1] if offsets else 0
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def _by_partition(self, received: list[Any]) -> Iterator[Fetched]:
+        if not received:
+            return
+        if len(self._following) == 1:
+            [(partition, (source, _))] = self._following.items()
+            yield Fetched(source, partition, _columns(received))
+            return
+        partitions = np.fromiter(map(Message.partition, received), np.int64, len(received))
+        # A fetch brings each partition's messages in a run.
+        starts = np.flatnonzero(np.diff(partitions, prepend=-1)).tolist()
+        runs: dict[int, list[Any]] = {}
+        for start, end in zip(starts, [*starts[1:], len(received)], strict=True):
+            runs.setdefault(int(partitions[start]), []).extend(received[start:end])
+        for partition, run in runs.items():
+            yield Fetched(self._following[partition][0], partition, _columns(run))
+
+    def _event(self, message: Any, error: KafkaError) -> Iterator[Fetched]:
+        source, followed = self._following.get(message.partition(), (None, None))
+        if error.code() not in (KafkaError._PARTITION_EOF, KafkaError._AUTO_OFFSET_RESET):
+            # Reading needs no group, so it does not matter if the group's id is not allowed.
+            if error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:
+                self._clients.tolerate(error)
+        elif source and followed and followed.topic == message.topic():
+            end = message.offset() if error.code() == KafkaError._PARTITION_EOF else None
+            yield Fetched(source, followed.partition, end=end)
+
+
+def _columns(received: list[Any]) -> Messages:
+    count = len(received)
+    return Messages(
+        np.fromiter(map(Message.offset, received), np.int64, count),
+        np.fromiter(map(itemgetter(1), map(Message.timestamp, received)), np.int64, count),
+        list(map(Message.key, received)),
+        list(map(Message.value, received)),
+        lambda row: received[row].headers() or (),
+    )

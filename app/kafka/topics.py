@@ -1,0 +1,111 @@
+"""Making the deployment's topics, or checking those made beforehand."""
+
+import time
+from typing import NamedTuple, get_args
+
+import structlog
+from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka.admin import ConfigResource, NewPartitions, ResourceType
+from confluent_kafka.cimpl import NewTopic
+
+from driftline.app.errors import DriftlineError
+from driftline.app.kafka.clients import REQUEST_SECONDS, Clients
+from driftline.app.settings import Output
+from driftline.app.state.losses import InputGrewError
+from driftline.app.topic import Topic
+
+OUTPUTS: tuple[Output, ...] = get_args(Output)
+DEFAULT_RECORD_LIMIT = 1_000_000
+MAX_DEAD_LETTER_LIMIT = 8 << 20  # the most that hosted clusters tend to allow
+
+# The active segment is never compacted, and a restore reads all that is not.
+SNAPSHOTS_CONFIG = {
+    "cleanup.policy": "compact",
+    "segment.bytes": str(16 << 20),
+    "segment.ms": str(3_600_000),
+    "min.cleanable.dirty.ratio": "0.3",
+}
+
+logger = structlog.get_logger()
+
+
+class Topics(NamedTuple):
+    """What a writer must know of the topics."""
+
+    input: Topic
+    record_limits: dict[Output, int]
+
+
+def prepare_topics(clients: Clients, *, grow: bool = False) -> Topics:
+    """Create what is missing and check the rest. With `grow`, give the snapshots the input's partitions."""
+    settings = clients.settings
+    source = clients.existing_topic(settings.required("input"))
+    for output in OUTPUTS:
+        if clients.topic(settings.topic(output)) is None:
+            _create(clients, output, source.partitions)
+    name = settings.topic("snapshots")
+    partitions = clients.existing_topic(name).partitions
+    if partitions < source.partitions and grow:
+        clients.admin.create_partitions([NewPartitions(name, source.partitions)])[name].result()
+        _await_topic(clients, name, source.partitions)
+    elif partitions < source.partitions:
+        raise InputGrewError(partitions, source.partitions)
+    elif partitions > source.partitions and not grow:
+        raise DriftlineError(
+            f"{name} has {partitions} partitions and the input has {source.partitions}: they must match, so make "
+            "one of them again, or choose another --name."
+        )
+
+    configs = {output: _config(clients, settings.topic(output)) for output in OUTPUTS}
+    policy = configs["snapshots"].get("cleanup.policy")
+    if policy is None:
+        logger.warning("cannot_check_topic", topic=name, hint="It must have cleanup.policy=compact.")
+    elif policy != "compact":
+        raise DriftlineError(
+            f"{name} has cleanup.policy={policy}, which would lose models: set it to compact."
+        )
+    return Topics(source, {output: _record_limit(config) for output, config in configs.items()})
+
+
+def _create(clients: Clients, output: Output, partitions: int) -> None:
+    name, config = clients.settings.topic(output), {"cleanup.policy": "delete"}
+    if output == "snapshots":
+        config = SNAPSHOTS_CONFIG
+    if output == "dead-letters":
+        # Room for the largest event in base64.
+        limit = _record_limit(_config(clients, clients.settings.required("input")))
+        config["max.message.bytes"] = str(min(2 * limit, MAX_DEAD_LETTER_LIMIT))
+    try:
+        clients.admin.create_topics([NewTopic(name, partitions, config=config)])[name].result()
+        logger.info("created", topic=name, partitions=partitions)
+    except KafkaException as error:
+        if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
+            raise DriftlineError(
+                f"Cannot create the topic {name} ({clients.describe(error.args[0])}): have it made beforehand, "
+                "as docs/guarantees.md describes."
+            ) from None
+    _await_topic(clients, name, 1)
+
+
+def _await_topic(clients: Clients, name: str, partitions: int) -> None:
+    """Brokers learn of a change a moment after the controller has made it."""
+    deadline = time.monotonic() + REQUEST_SECONDS
+    while time.monotonic() < deadline and (
+        (topic := clients.topic(name)) is None or topic.partitions < partitions
+    ):
+        time.sleep(0.02)
+
+
+def _config(clients: Clients, name: str) -> dict[str, str]:
+    """A topic's settings, or none if reading them is not allowed."""
+    [answer] = clients.admin.describe_configs([ConfigResource(ResourceType.TOPIC, name)]).values()
+    try:
+        return {key: entry.value for key, entry in answer.result().items()}
+    except KafkaException as error:
+        if error.args[0].code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
+            return {}
+        raise
+
+
+def _record_limit(config: dict[str, str]) -> int:
+    return int(config.get("max.message.bytes", DEFAULT_RECORD_LIMIT))

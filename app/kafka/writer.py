@@ -1,0 +1,132 @@
+"""Committing outboxes, each time in one Kafka transaction."""
+
+import uuid
+from collections.abc import Callable, Iterable, Sequence
+from itertools import repeat
+from typing import Any
+
+import structlog
+from confluent_kafka import KafkaError, KafkaException, Producer, TopicPartition
+
+from driftline.app.kafka.clients import Clients, topic_from
+from driftline.app.kafka.config import Config
+from driftline.app.kafka.topics import Topics
+from driftline.app.messages import Key
+from driftline.app.records import Records, dead_letter_parts
+from driftline.app.state.losses import input_change
+from driftline.app.state.ports import Commit, Outbox
+
+CALL_SECONDS = 2.0
+ANY_PARTITION = -1
+RECORD_OVERHEAD = 4608  # the largest key, and Kafka's own framing
+MAX_CHUNK_BYTES = 512 << 10
+MAX_BATCH_BYTES = 1_000_000
+
+logger = structlog.get_logger()
+
+
+class KafkaWriter:
+    """Implements `Writer`. `keep_waiting` is called while Kafka is slow, and may raise to give up."""
+
+    def __init__(
+        self,
+        clients: Clients,
+        topics: Topics,
+        credentials: Callable[[], object | None],
+        keep_waiting: Callable[[], None],
+        config: Config | None = None,
+    ) -> None:
+        self._clients, self._settings, self._topics = clients, clients.settings, topics
+        self._credentials, self._keep_waiting = credentials, keep_waiting
+        limits = topics.record_limits
+        self.chunk_bytes = max(min(limits["snapshots"] - RECORD_OVERHEAD, MAX_CHUNK_BYTES), 256)
+        self._config = {
+            "message.max.bytes": min(max(*limits.values(), MAX_BATCH_BYTES), 1_000_000_000),
+            "batch.size": min(*limits.values(), MAX_BATCH_BYTES) * 9 // 10,
+            **(config or {}),
+        }
+        # A stable id aborts its predecessor's transaction at once. No two live workers may share one.
+        self._id = f"{self._settings.group}.{self._settings.instance_id or uuid.uuid4().hex}"
+        self._producer: Producer | None = None
+
+    def connect(self) -> Producer:
+        """The producer, made if there is none. Making it ends any transaction that its id left open."""
+        if self._producer is None:
+            producer = self._clients.producer(self._id, self._config)
+            self._persist(producer.init_transactions)
+            self._producer = producer
+        return self._producer
+
+    def commit(self, outboxes: Sequence[Outbox]) -> Commit:
+        if (credentials := self._credentials()) is None:
+            return Commit.ABORTED
+        outcome = Commit.ABORTED
+        try:
+            producer = self.connect()
+            self._stage(producer, outboxes, credentials)
+            # From here on a failure says nothing of what the broker did.
+            outcome = Commit.UNKNOWN
+            self._persist(producer.commit_transaction)
+        except KafkaException as error:
+            self._abandon(error.args[0])
+            return outcome
+        return Commit.DONE
+
+    def _stage(self, producer: Producer, outboxes: Sequence[Outbox], credentials: object) -> None:
+        name = self._settings.required("input")
+        # Asked after the messages were read, this shows that they came from the topic that we think.
+        input_now = self._clients.ask_topic(name)
+        producer.begin_transaction()
+        for outbox in outboxes:
+            for output, records in outbox.outputs:
+                records = self._fitted(records) if output == "dead-letters" else records
+                self._send(producer, self._settings.topic(output), zip(*records, strict=True), ANY_PARTITION)
+            self._send(producer, self._settings.topic("snapshots"), outbox.snapshots, outbox.partition)
+        if change := input_change(self._topics.input, topic_from(input_now)):
+            self._persist(producer.abort_transaction)
+            raise change
+        offsets = [TopicPartition(name, outbox.partition, outbox.offset) for outbox in outboxes]
+        self._persist(lambda timeout: producer.send_offsets_to_transaction(offsets, credentials, timeout))
+
+    def _send(
+        self, producer: Any, topic: str, records: Iterable[tuple[Key, bytes | None]], partition: int
+    ) -> None:
+        produce = producer.produce
+        for key, value in records:
+            while True:
+                try:
+                    produce(topic, value, key, partition)
+                    break
+                except BufferError:
+                    self._keep_waiting()
+                    producer.poll(0.01)
+
+    def _fitted(self, letters: Records) -> Records:
+        size = self._topics.record_limits["dead-letters"] - RECORD_OVERHEAD
+        fitted = Records([], [])
+        for key, value in zip(*letters, strict=True):
+            parts = [value] if len(value) <= size else dead_letter_parts(value, size)
+            fitted.keys.extend(repeat(key, len(parts)))
+            fitted.values.extend(parts)
+        return fitted
+
+    def _abandon(self, error: KafkaError) -> None:
+        """Abort the transaction, or failing that give up the producer."""
+        logger.warning("aborted", cause=self._clients.describe(error))
+        producer, self._producer = self._producer, None
+        try:
+            if producer is not None:
+                self._persist(producer.abort_transaction)
+                self._producer = producer
+        except KafkaException:
+            logger.warning("replacing_producer")
+        self._clients.refuse_if_permanent(error)
+
+    def _persist(self, call: Callable[[float], None]) -> None:
+        while True:
+            try:
+                return call(CALL_SECONDS)
+            except KafkaException as error:
+                if not error.args[0].retriable():
+                    raise
+            self._keep_waiting()

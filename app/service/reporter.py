@@ -1,0 +1,139 @@
+"""Telling people how the worker is doing: its status, the progress line, and warnings about the input."""
+
+import copy
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import structlog
+
+from driftline.app.service.memory import Memory
+from driftline.app.service.status import Status, Totals
+from driftline.app.service.worker import Worker
+from driftline.app.settings import Settings
+from driftline.detectors.edist2 import LEVEL_NAMES
+from driftline.ensemble.census import FIRING
+
+STATUS_SECONDS = 1.0
+NEARLY_ALL = 0.9
+ENOUGH_MESSAGES = 20
+ENOUGH_KEYS = 1000
+
+logger = structlog.get_logger()
+
+
+class Reporter:
+    """Runs on the worker's thread. Other threads call only `status`."""
+
+    def __init__(
+        self, settings: Settings, worker: Worker, memory: Memory, end_of: Callable[[int], int]
+    ) -> None:
+        self._settings, self._worker, self._memory, self._end_of = settings, worker, memory, end_of
+        self._status = Status()
+        self._heartbeat: float | None = None
+        self._refreshed_at = self._logged_at = time.monotonic()
+        self._logged = Totals()
+        self._began = (time.monotonic(), time.process_time())
+        self._census: tuple[object, list[int]] = (None, [])
+
+    def status(self) -> Status:
+        """The latest status."""
+        return replace(self._status, heartbeat=self._heartbeat)
+
+    def beat(self) -> None:
+        """The worker is alive, if only waiting."""
+        self._heartbeat = time.monotonic()
+
+    def tick(self) -> None:
+        """Refresh the status and log progress, when they are due."""
+        self.beat()
+        now = time.monotonic()
+        if not self._worker.tally.totals.messages:
+            self._began = (now, time.process_time())
+        logging = now - self._logged_at >= self._settings.log_interval.total_seconds()
+        if logging or now - self._refreshed_at >= STATUS_SECONDS:
+            self._refresh()
+        if logging:
+            self._log("progress", self._logged, now - self._logged_at)
+            self._logged, self._logged_at = self._status.totals, now
+
+    def finish(self) -> None:
+        """Log the whole run."""
+        self._refresh()
+        seconds, cpu_seconds = time.monotonic() - self._began[0], time.process_time() - self._began[1]
+        totals = self._status.totals
+        self._log(
+            "stopped",
+            Totals(),
+            seconds,
+            seconds=round(seconds, 3),
+            cpu_seconds=round(cpu_seconds, 3),
+            prediction_bytes=totals.prediction_bytes,
+            snapshot_bytes=totals.snapshot_bytes,
+        )
+
+    def _refresh(self) -> None:
+        worker, census = self._worker, self._take_census()
+        self._refreshed_at = time.monotonic()
+        self._status = Status(
+            totals=copy.deepcopy(worker.tally.totals),
+            joined=worker.joined,
+            partitions=len(worker.active) + len(worker.recovering),
+            restoring=len(worker.recovering),
+            restore_remaining=sum(recovery.remaining for recovery in worker.recovering.values()),
+            lag=sum(max(self._end_of(n) - p.mark.offset, 0) for n, p in worker.active.items()),
+            replay_backlog=sum(p.mark.offset - p.floor.offset for p in worker.active.values()),
+            keys=sum(len(p.task.keys) for p in worker.active.values()),
+            levels=dict(zip(LEVEL_NAMES, census, strict=False)),
+            open_episodes=census[FIRING],
+            memory_bytes=self._memory.used(),
+            memory_limit_bytes=self._memory.limit,
+        )
+
+    def _take_census(self) -> list[int]:
+        """It visits every model, so it is taken only for those who serve metrics, and only after a change."""
+        partitions = self._worker.active.values() if self._settings.http else []
+        state = [(p.mark, len(p.task.keys)) for p in partitions]
+        if state != self._census[0]:
+            counts = [p.task.ensemble.census() for p in partitions]
+            self._census = state, [sum(count[place] for count in counts) for place in range(FIRING + 1)]
+        return self._census[1]
+
+    def _log(self, event: str, before: Totals, span: float, **extra: Any) -> None:
+        status, totals = self._status, self._status.totals
+        messages, labelled = totals.messages - before.messages, totals.labelled - before.labelled
+        if status.restoring:
+            extra |= {"restoring": status.restoring, "restore_remaining": status.restore_remaining}
+        logger.info(
+            event,
+            rate=round(messages.total() / span),
+            lag=status.lag,
+            keys=status.keys,
+            accuracy=round((totals.correct - before.correct) / labelled, 4) if labelled else None,
+            dead_letters=totals.messages["dead_letter"],
+            events=totals.messages.total(),
+            **+Counter({fate: totals.messages[fate] for fate in ("skipped", "joined", "orphan", "repeat")}),
+            **+totals.limits,
+            **extra,
+        )
+        self._warn_about_input(messages)
+
+    def _warn_about_input(self, messages: Counter[str]) -> None:
+        settings, totals = self._settings, self._status.totals
+        if not messages.total() or totals.messages.total() < ENOUGH_MESSAGES:
+            return
+        if (
+            messages["dead_letter"] >= NEARLY_ALL * messages.total()
+            and totals.messages["dead_letter"] >= ENOUGH_MESSAGES
+        ):
+            hint = "Check --format and --envelope; `driftline inspect` proposes them."
+            logger.warning("nearly_all_unusable", reason=self._worker.tally.latest_reason, hint=hint)
+        elif totals.messages["predicted"] and not totals.labelled:
+            hint = "Check --label, --envelope and, for late labels, --id; `driftline inspect` proposes them."
+            logger.warning("no_labels", label=settings.label, hint=hint)
+        positions = sum(partition.mark.messages for partition in self._worker.active.values())
+        if self._status.keys >= max(ENOUGH_KEYS, NEARLY_ALL * positions):
+            hint = "Each key has its own model, so nothing can be learned. Choose a --key that repeats."
+            logger.warning("nearly_every_key_is_unique", keys=self._status.keys, hint=hint)

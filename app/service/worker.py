@@ -1,0 +1,175 @@
+"""The worker: which partitions it has, and the order in which their work commits. It knows no Kafka client."""
+
+from collections import deque
+from collections.abc import Callable, Iterable
+
+import structlog
+
+from driftline.app.errors import SourceUnavailableError
+from driftline.app.service.tally import Tally
+from driftline.app.settings import Settings
+from driftline.app.state.partition import Partition
+from driftline.app.state.ports import Commit, Fetched, Group, Log
+from driftline.app.state.recovery import Recovery, StaleRecoveryError, Steps
+
+SNAPSHOT_BYTES_PER_COMMIT = 24 << 20  # well within a transaction's time limit
+BACKLOG_INTERVALS = 5  # behind a backlog, latency is lost anyway and fewer commits drain it sooner
+HANDOVER_SECONDS = 3.0
+RECOVERY_POLL_SECONDS = 0.02
+OUTAGE_PAUSE_SECONDS = 1.0
+
+logger = structlog.get_logger()
+
+
+class Worker:
+    """Call `turn` over and over, and `save_everything` before a clean stop."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        group: Group,
+        log: Log,
+        clock: Callable[[], float],
+        sleep: Callable[[float], None],
+    ) -> None:
+        self._settings, self._group, self._log, self._clock, self._sleep = settings, group, log, clock, sleep
+        self.tally = Tally()
+        self.joined = False
+        self.active: dict[int, Partition] = {}
+        self.recovering: dict[int, Recovery] = {}
+        self._steps: dict[int, tuple[Steps[Partition], float]] = {}
+        self._inboxes: dict[int, deque[Fetched]] = {}
+        self._interval = settings.commit_interval.total_seconds()
+        self._committed_at = clock()
+        self._aborted = self._busy = False
+        self._paused_until = 0.0
+
+    def turn(self) -> None:
+        """Do a short stretch of work."""
+        self._group.poll(self)
+        # Nothing more is read while earlier work is stuck, which bounds the memory that it holds.
+        if self._aborted or self._clock() < self._paused_until:
+            self._sleep(self._interval)
+        else:
+            self._read()
+            try:
+                self._advance_recoveries()
+                self._process()
+            except SourceUnavailableError as outage:
+                logger.warning("paused", cause=str(outage))
+                self._paused_until = self._clock() + OUTAGE_PAUSE_SECONDS
+        intervals = BACKLOG_INTERVALS if self._log.reader.backlogged and not self._aborted else 1
+        if self._clock() >= self._committed_at + intervals * self._interval:
+            self._commit()
+
+    def save_everything(self) -> None:
+        """Commit all work and every key, so that nothing is left to replay."""
+        self._forget(list(self.recovering))
+        while not self._save(self.active):
+            self._group.poll(self)
+            self._forget(list(self.recovering))
+            if self._aborted:
+                self._sleep(self._interval)
+
+    def assigned(self, partitions: list[int]) -> None:
+        self.joined = True
+        for number in partitions:
+            self._recover(number)
+
+    def revoked(self, partitions: list[int]) -> None:
+        # Saving now spares the next owner a replay. It is a courtesy, so it gets little time.
+        deadline = self._clock() + HANDOVER_SECONDS
+        while not self._save(partitions) and not self._aborted and self._clock() < deadline:
+            pass
+        self._forget(partitions)
+
+    def lost(self, partitions: list[int]) -> None:
+        logger.warning("lost", partitions=partitions)
+        self._forget(partitions)
+
+    def _recover(self, number: int) -> None:
+        self._forget([number])
+        recovery = self.recovering[number] = Recovery(self._log, self._settings, number, self._clock)
+        self._steps[number], self._inboxes[number] = (recovery.run(), self._clock()), recovery.inbox
+        self._busy = True
+
+    def _forget(self, partitions: Iterable[int]) -> None:
+        for number in partitions:
+            self._log.reader.unfollow(number)
+            for table in (self.active, self.recovering, self._steps, self._inboxes):
+                table.pop(number, None)
+
+    def _read(self) -> None:
+        if self._paused_until:
+            self._paused_until = 0.0
+            return
+        wait = max(self._committed_at + self._interval - self._clock(), 0.0)
+        if self.recovering:
+            wait = 0.0 if self._busy else min(wait, RECOVERY_POLL_SECONDS)
+        for fetched in self._log.reader.read(wait):
+            self._inboxes[fetched.partition].append(fetched)
+
+    def _advance_recoveries(self) -> None:
+        self._busy = False
+        for number, (steps, began) in list(self._steps.items()):
+            try:
+                progress = next(steps)
+            except StaleRecoveryError:
+                self._recover(number)
+            except StopIteration as finished:
+                del self.recovering[number], self._steps[number]
+                partition = self.active[number] = finished.value
+                partition.drop_idle_keys(self._clock())
+                self.tally.adopt(partition.task)
+                seconds, keys = round(self._clock() - began, 3), len(partition.task.keys)
+                logger.info(
+                    "restored", partition=number, offset=partition.mark.offset, keys=keys, seconds=seconds
+                )
+            else:
+                if isinstance(progress, SourceUnavailableError):
+                    raise progress
+                self._busy |= progress
+
+    def _process(self) -> None:
+        for number, partition in list(self.active.items()):
+            inbox = self._inboxes[number]
+            while inbox and not inbox[0].is_gap:
+                if inbox[0].messages is None:
+                    partition.reach(inbox[0].end or 0)
+                else:
+                    self.tally.count(partition.task, *partition.feed(inbox[0].messages, self._clock()))
+                inbox.popleft()
+            if inbox:
+                # Recovery will find out what is missing, and say so.
+                self._save([number])
+                self._recover(number)
+
+    def _save(self, numbers: Iterable[int]) -> bool:
+        """Commit once, with as many of these partitions' keys as fit. True if none is left unsaved."""
+        saving = self.active.keys() & set(numbers)
+        self._commit(saving)
+        return not self._aborted and not any(
+            self.active[n].ledger.oldest for n in saving & self.active.keys()
+        )
+
+    def _commit(self, saving: Iterable[int] = ()) -> None:
+        self._committed_at = self._clock()
+        for number, partition in self.active.items():
+            # After an abort the outboxes are full already, and only need their manifests brought up to date.
+            allowance = 0 if self._aborted else SNAPSHOT_BYTES_PER_COMMIT // len(self.active)
+            saved = partition.checkpoint(self._clock(), allowance, everything=number in saving)
+            self.tally.totals.snapshot_bytes += saved
+        pending = [partition for partition in self.active.values() if partition.outbox.snapshots]
+        if not pending:
+            self._aborted = False
+            return
+        outcome = self._log.writer.commit([partition.outbox for partition in pending])
+        self._aborted = outcome is Commit.ABORTED
+        self.tally.ended(outcome)
+        if outcome is Commit.DONE:
+            for partition in pending:
+                partition.committed()
+        elif outcome is Commit.UNKNOWN:
+            # Sending the records again might double them. Only the log knows, so start from it.
+            for partition in pending:
+                self._recover(partition.task.partition)

@@ -1,0 +1,94 @@
+"""A partition that is producing: its task, and what has to commit for the work done so far."""
+
+from driftline.app.messages import Messages
+from driftline.app.records import render
+from driftline.app.state.ledger import Ledger
+from driftline.app.state.manifest import Manifest, Mark, model_settings
+from driftline.app.state.ports import Outbox
+from driftline.app.state.store import MANIFEST_KEY
+from driftline.app.task import Outcome, PartitionTask
+from driftline.app.topic import Topic
+
+# Snapshots are paid for by output. A larger share would shorten replays, and cost traffic and time.
+SNAPSHOT_SHARE = 0.4
+EVENT_CREDIT = 40  # bytes, for events that give no output, such as late labels
+QUIET_SECONDS = 30.0
+SWEEP_SECONDS = 5.0
+
+
+class Partition:
+    """The models run ahead of what is committed, by exactly the contents of `outbox`.
+
+    So the outbox must commit whole, however many tries that takes, or the partition must be dropped.
+    """
+
+    def __init__(self, task: PartitionTask, ledger: Ledger, mark: Mark, topic: Topic) -> None:
+        self.task, self.ledger, self.mark, self.topic = task, ledger, mark, topic
+        self.outbox = Outbox(task.partition, mark.offset)
+        self._settings = model_settings(task.settings)
+        self._manifest: Manifest | None = None
+        self._credit = 0.0
+        self._fed_at: float | None = None
+        self._swept_at = -SWEEP_SECONDS
+
+    @property
+    def floor(self) -> Mark:
+        """Where a replay would begin."""
+        return self.ledger.oldest.mark if self.ledger.oldest else self.mark
+
+    def feed(self, messages: Messages, clock: float) -> tuple[Outcome, int]:
+        """Process the next messages. Returns their outcome, and the bytes of their predictions."""
+        outcome = self.task.process(messages)
+        self.ledger.note_changed(outcome.events["slot"], self.mark, clock)
+        self.mark, self._fed_at = self.mark.after(messages, self.task.time), clock
+        rendered = render(outcome)
+        self.outbox.outputs += [(topic, records) for topic, records in rendered.items() if records.values]
+        predictions = rendered["predictions"].values
+        size = sum(map(len, predictions))
+        self._credit += size * SNAPSHOT_SHARE + EVENT_CREDIT * (len(outcome.events) - len(predictions))
+        return outcome, size
+
+    def reach(self, offset: int) -> None:
+        """There are no more messages before this offset."""
+        self.mark = self.mark.moved_to(offset)
+
+    def checkpoint(self, clock: float, allowance: int, *, everything: bool = False) -> int:
+        """Complete the outbox with the snapshots that are due, up to about `allowance` bytes, and the manifest.
+
+        Returns the snapshots' bytes.
+        """
+        self.drop_idle_keys(clock)
+        everything = everything or (self._fed_at is not None and clock - self._fed_at > QUIET_SECONDS)
+        overdue = clock - self.task.settings.snapshot_age.total_seconds()
+        size = 0
+        while (oldest := self.ledger.oldest) and size < allowance:
+            paid_for = self._credit > 0
+            if not (paid_for or everything or oldest.clock < overdue):
+                break
+            records = self.ledger.save_oldest()
+            self.outbox.snapshots += records
+            saved = sum(len(key) + len(value or b"") for key, value in records)
+            self._credit -= saved * paid_for
+            size += saved
+        self._credit = min(self._credit, 0.0)
+
+        manifest = Manifest(
+            self.mark, self.floor, *self.topic, self._settings, self.ledger.keys, self.ledger.digest
+        )
+        if manifest != self._manifest:
+            self._manifest = manifest
+            self.outbox.snapshots.append((MANIFEST_KEY, manifest.pack()))
+        self.outbox.offset = self.mark.offset
+        return size
+
+    def drop_idle_keys(self, clock: float) -> None:
+        """Now and then, forget the keys that are past `key_ttl`."""
+        if self.task.settings.key_ttl and clock - self._swept_at >= SWEEP_SECONDS:
+            self._swept_at, idle = clock, self.task.idle_slots()
+            for slot in idle.tolist():
+                self.outbox.snapshots += self.ledger.erase(slot)
+            self.task.drop(idle)
+
+    def committed(self) -> None:
+        """The outbox has committed."""
+        self.outbox = Outbox(self.task.partition, self.mark.offset)

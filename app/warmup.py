@@ -1,0 +1,40 @@
+"""Compiling the kernels ahead of the first event, and saying so when that will take a while."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numba.core import event
+
+from driftline.app.messages import Messages
+from driftline.app.settings import Settings
+from driftline.app.state.snapshot import install, pack, take_snapshot, unpack
+from driftline.app.task import PartitionTask
+
+NOTICE = "Compiling the learner for this machine. It happens once, and takes about half a minute."
+
+
+class _Announcer(event.Listener):  # type: ignore[misc]
+    def __init__(self, announce: Callable[[str], object]) -> None:
+        self._announce, self._announced = announce, False
+
+    def on_start(self, _: event.Event) -> None:
+        if not self._announced:
+            self._announced = True
+            self._announce(NOTICE)
+
+    def on_end(self, _: event.Event) -> None:
+        pass
+
+
+def warm_up(announce: Callable[[str], object]) -> None:
+    """Call every compiled entry point once. `announce` hears if they were not in the cache."""
+    with event.install_listener("numba:compile", _Announcer(announce)):
+        _exercise()
+
+
+def _exercise() -> None:
+    settings = Settings()
+    task, zero = PartitionTask(settings, 0), np.zeros(1, np.int64)
+    task.process(Messages(zero, zero, [None], [b'{"x": 1, "label": 1}']))
+    task.ensemble.census()
+    install(PartitionTask(settings, 0), [unpack(pack(take_snapshot(task, 0)), settings.ensemble())])
