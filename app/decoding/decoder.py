@@ -1,21 +1,24 @@
 """Messages in, events out. What a message gives depends on nothing but itself and the settings."""
 
-from itertools import compress
+from itertools import chain, compress, pairwise
 
 import numpy as np
 
 from driftline.app.decoding.decoded import Decoded
-from driftline.app.decoding.features import FeatureReader
-from driftline.app.decoding.parsing import parse_batch
+from driftline.app.decoding.documents import DocumentReader
+from driftline.app.decoding.features import FeatureReader, joined
+from driftline.app.decoding.parsing import sizes_of
 from driftline.app.decoding.paths import Paths
 from driftline.app.decoding.roles import RoleReader, check_keys, read_ids, take
 from driftline.app.decoding.verdicts import Verdicts
 from driftline.app.decoding.vocabulary import Vocabulary
 from driftline.app.messages import Messages
 from driftline.app.settings import Settings
-from driftline.ensemble.events import EVENT, Batch
+from driftline.ensemble.events import CELL, EVENT, Batch
 
 MAX_CACHED_PATHS = 50_000
+# Parsed JSON can take thirty times its size, so a large batch is parsed a part at a time.
+PART_BYTES = 1 << 20
 
 
 class Decoder:
@@ -23,19 +26,23 @@ class Decoder:
 
     def __init__(self, settings: Settings, vocabulary: Vocabulary) -> None:
         self._settings, self._vocabulary = settings, vocabulary
+        self._documents = DocumentReader(settings)
         self._start_caches()
 
     def decode(self, messages: Messages) -> Decoded:
         """Sort messages into events, rejections and skips."""
+        part_of_row = sizes_of(messages.values).cumsum() // PART_BYTES
+        starts = [0, *(np.flatnonzero(np.diff(part_of_row)) + 1).tolist()]
+        parts = [self._decode(messages.between(*rows)) for rows in pairwise([*starts, len(messages)])]
+        return parts[0] if len(parts) == 1 else _concatenated(parts, starts)
+
+    def _decode(self, messages: Messages) -> Decoded:
         if self._generation != self._vocabulary.generation or len(self._paths) > MAX_CACHED_PATHS:
             self._start_caches()
         settings, verdicts = self._settings, Verdicts()
-        documents = parse_batch(messages.values, verdicts)
-        columns = {
-            path: take(documents, path)
-            for path in dict.fromkeys((settings.label, settings.key, settings.id))
-            if path
-        }
+        documents = self._documents.read(messages, verdicts)
+        role_paths = dict.fromkeys(filter(None, (settings.label, settings.key, settings.id)))
+        columns = {path: take(documents, path) for path in role_paths}
 
         events = np.zeros(len(messages), EVENT)
         events["offset"], events["time"] = messages.offsets, messages.timestamps
@@ -49,9 +56,8 @@ class Decoder:
         counts = np.bincount(cell_rows, minlength=len(messages))
         events["end_cell"] = counts.cumsum()
         events["first_cell"] = events["end_cell"] - counts
-        return _without_unusable(
-            Decoded(np.arange(len(messages)), keys, ids, Batch(events, cells), [], 0), verdicts
-        )
+        everything = Decoded(np.arange(len(messages)), keys, ids, Batch(events, cells), [], 0)
+        return _without_unusable(everything, verdicts)
 
     def _start_caches(self) -> None:
         self._generation = self._vocabulary.generation
@@ -73,4 +79,24 @@ def _without_unusable(everything: Decoded, verdicts: Verdicts) -> Decoded:
         Batch(everything.batch.events[usable], everything.batch.cells),
         rejections,
         len(verdicts.by_row) - len(rejections),
+    )
+
+
+def _concatenated(parts: list[Decoded], starts: list[int]) -> Decoded:
+    cells_before = 0
+    for part, start in zip(parts, starts, strict=True):
+        part.rows[:] += start
+        part.rejections[:] = [rejection._replace(row=rejection.row + start) for rejection in part.rejections]
+        part.batch.events["first_cell"] += cells_before
+        part.batch.events["end_cell"] += cells_before
+        cells_before += len(part.batch.cells)
+    rows, keys, ids, batches, rejections, skipped = zip(*parts, strict=True)
+    events, cells = zip(*batches, strict=True)
+    return Decoded(
+        np.concatenate(rows),
+        list(chain.from_iterable(keys)),
+        None if ids[0] is None else list(chain.from_iterable(ids)),
+        Batch(joined(events, EVENT), joined(cells, CELL)),
+        list(chain.from_iterable(rejections)),
+        sum(skipped),
     )

@@ -1,6 +1,7 @@
 """From documents to cells. Each level of nesting is read for the whole batch at once."""
 
 import struct
+from collections.abc import Iterable
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -66,10 +67,14 @@ class FeatureReader:
             _empty_the_overfull(level, counts, fields_so_far, verdicts)
             cells, rows, level = self._read_level(level, counts, verdicts)
             parts.append((cells, rows))
-        return parts[0] if len(parts) == 1 else _merged(parts)
+        return _merged(parts, self._paths.has_dotted_names and len(parts) > 1)
 
     def _read_level(self, level: Level, counts: Numbers, verdicts: Verdicts) -> tuple[Cells, Numbers, Level]:
-        paths = self._paths.find(level.paths, counts, list(chain.from_iterable(level.objects)))
+        names, in_first_event = (
+            list(chain.from_iterable(level.objects)),
+            int((level.rows == level.rows[0]).sum()),
+        )
+        paths = self._paths.find(level.paths, counts, names, in_first_event)
         values = list(chain.from_iterable(map(dict.values, level.objects)))
         rows, table = level.rows.repeat(counts), self._paths.table
         verdicts.reject(rows[paths == TOO_LONG].tolist(), LONG_PATH)
@@ -145,16 +150,21 @@ def _fill(cells: Cells, positions: Numbers, objects: Objects, memo: Memo[Any, by
     cells["value"][positions], cells["category"][positions] = readings["value"], readings["category"]
 
 
-def _merged(parts: list[tuple[Cells, Numbers]]) -> tuple[Cells, Numbers]:
-    """The levels' cells by row. Where `{"a.b": 1, "a": {"b": 2}}` gives a path twice, the least value stands."""
-    cells = np.concatenate([np.zeros(0, CELL), *(cells for cells, _ in parts)])
+def joined(parts: Iterable[NDArray[np.void]], dtype: np.dtype[np.void]) -> NDArray[np.void]:
+    """As `np.concatenate`, which is slow on records."""
+    return np.frombuffer(bytearray().join(part.data for part in parts), dtype)
+
+
+def _merged(parts: list[tuple[Cells, Numbers]], may_repeat: bool) -> tuple[Cells, Numbers]:
+    """The levels' cells by row. Of a path given twice, as `a.b` and as `b` in `a`, the least value stands."""
+    parts = [part for part in parts if len(part[1])]
+    if len(parts) == 1 and not may_repeat:
+        return parts[0]
+    cells = joined((cells for cells, _ in parts), CELL)
     rows = np.concatenate([np.zeros(0, np.int64), *(rows for _, rows in parts)])
-    marks = np.sort(cells["name"] + rows)
-    if (marks[1:] != marks[:-1]).all():
-        order = rows.argsort(kind="stable")
+    if may_repeat and not np.diff(np.sort(cells["name"] + rows)).all():
+        order = np.lexsort((cells["category"], cells["value"], cells["name"], rows))
+        order = order[np.diff(rows[order], prepend=-1) | np.diff(cells["name"][order], prepend=0) != 0]
     else:
-        order = np.lexsort((cells["category"], cells["value"] + 0.0, cells["name"], rows))
-        order = order[
-            (np.diff(rows[order], prepend=-1) != 0) | (np.diff(cells["name"][order], prepend=0) != 0)
-        ]
+        order = rows.argsort(kind="stable")
     return cells.take(order), rows[order]

@@ -2,11 +2,13 @@
 
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from operator import length_hint
 from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from driftline.app.decoding.limits import MAX_MESSAGE_BYTES, MAX_NESTING
 from driftline.app.decoding.verdicts import UnusableError, Verdicts
@@ -22,6 +24,7 @@ FRAMED = UnusableError(
     "The value has Schema Registry framing: set --registry, and --format to avro, protobuf or json-schema.",
 )
 FRAME_BYTES = 5
+SCHEMA_HEADER = "__value_schema_id"
 
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
@@ -48,10 +51,7 @@ def _judged(read: Callable[[T], Document | None], item: T, row: int, verdicts: V
 def parse_batch(values: Sequence[bytes | None], verdicts: Verdicts) -> list[Document]:
     """As `each(parse_json, ...)`, but Python code runs only for the unusual values."""
     documents: list[Document] = []
-    quick: Sequence[Any] = values
-    if max(map(len, filter(None, values)), default=0) > 2 * MAX_NESTING:
-        quick = [value if value and not _may_pass_limits(value) else b"" for value in values]
-    remaining = iter(quick)
+    remaining: Iterator[Any] = iter(_without_suspects(values))
     while len(documents) < len(values):
         try:
             documents.extend(map(_decode_strictly, remaining))
@@ -66,8 +66,7 @@ def parse_json(value: bytes | None) -> Document | None:
     if value is None:
         return None
     # The parsers' own limit varies with the depth of the stack, so ours is checked first.
-    if _may_pass_limits(value):
-        _check_limits(value)
+    _check_limits(value)
     try:
         return _decode_strictly(value)
     except (ValueError, RecursionError):
@@ -78,17 +77,37 @@ def parse_json(value: bytes | None) -> Document | None:
 
 
 def is_framed(value: bytes) -> bool:
-    """Whether a value begins as a Schema Registry serializer's do."""
+    """Whether a value begins with a zero and a schema's id, as a Schema Registry serializer's do."""
     return len(value) >= FRAME_BYTES and value[0] == 0
 
 
-def _may_pass_limits(value: bytes) -> bool:
-    return len(value) > MAX_MESSAGE_BYTES or value.count(b"{") + value.count(b"[") > MAX_NESTING
+def sizes_of(values: Sequence[bytes | None]) -> NDArray[np.int64]:
+    """The length of each value, and 0 for None."""
+    try:
+        return np.fromiter(map(len, values), np.int64, len(values))  # type: ignore[arg-type]
+    except TypeError:
+        return np.fromiter(map(length_hint, values), np.int64, len(values))
+
+
+def _without_suspects(values: Sequence[bytes | None]) -> Sequence[bytes | None]:
+    """Blanks each value that may be past a limit, which sends it down the careful path."""
+    sizes = sizes_of(values)
+    if sizes.max(initial=0) <= 2 * MAX_NESTING:
+        return values
+    # One bit tells `[` from `{`.
+    openings = np.flatnonzero(np.frombuffer(b"".join(filter(None, values)), np.uint8) | 0x20 == ord("{"))
+    brackets = np.diff(openings.searchsorted(sizes.cumsum()), prepend=0)
+    cleared = list(values)
+    for row in np.flatnonzero((sizes > MAX_MESSAGE_BYTES) | (brackets > MAX_NESTING)).tolist():
+        cleared[row] = b""
+    return cleared
 
 
 def _check_limits(value: bytes) -> None:
     if len(value) > MAX_MESSAGE_BYTES:
         raise TOO_LARGE
+    if value.count(b"{") + value.count(b"[") <= MAX_NESTING:
+        return
     steps = np.frombuffer(_STRING.sub(b"", value).translate(_STEPS, _NOT_BRACKETS), np.int8)
     if steps.cumsum(dtype=np.int32).max(initial=0) > MAX_NESTING:
         raise TOO_DEEP

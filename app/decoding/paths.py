@@ -37,18 +37,22 @@ def _matcher(globs: Iterable[str]) -> Callable[[str], object]:
     return re.compile("|".join(patterns) or "(?!)").match
 
 
+def _repeats(numbers: Numbers, period: int) -> bool:
+    return len(numbers) % period == 0 and bool((numbers[period:] == numbers[:-period]).all())
+
+
 class _Children(dict[str, int]):
     """The numbers of the paths directly under one path, by name."""
 
     __slots__ = ("_add", "_prefix")
 
-    def __init__(self, prefix: str, add: Callable[[str], int]) -> None:
+    def __init__(self, prefix: str, add: Callable[[str, str], int]) -> None:
         self._prefix, self._add = prefix, add
 
     def __missing__(self, name: str) -> int:
         if len(self._prefix) + len(name) > MAX_PATH_LENGTH:
             return TOO_LONG
-        number = self[name] = self._add(self._prefix + name)
+        number = self[name] = self._add(self._prefix, name)
         return number
 
 
@@ -64,22 +68,32 @@ class Paths:
         self._is_categorical = _matcher(settings.categorical)
         self._stems = [re.split(r"(?<=[*?\[])", glob)[0] for glob in settings.features]
         self.table = np.zeros(64, PATH)
+        self.has_dotted_names = False
+        """Only then can one event give the same path twice."""
         self._children = [_Children("", self._add) for _ in (ROOT, IGNORED, TOO_LONG)]
 
     def __len__(self) -> int:
         return len(self._children)
 
-    def find(self, parents: Numbers, counts: Numbers, names: list[str]) -> Numbers:
-        """The path of each name. Each parent has the next `count` of them."""
-        if (parents == parents[0]).all():
-            children, first = self._children[parents[0]], names[: counts[0]]
-            if len(first) * len(parents) == len(names) and first * len(parents) == names:
-                return np.tile(np.array([children[name] for name in first], np.int64), len(parents))
-            return np.fromiter(map(children.__getitem__, names), np.int64, len(names))
+    def find(self, parents: Numbers, counts: Numbers, names: list[str], period: int) -> Numbers:
+        """The path of each name. Each parent has the next `count` of them.
+
+        Events mostly have one shape, so the first `period` parents and their names may simply repeat.
+        """
+        repeats, first = len(parents) // period, names[: counts[:period].sum()]
+        if _repeats(parents, period) and _repeats(counts, period) and first * repeats == names:
+            return np.tile(self._look_up(parents[:period], counts[:period], first), repeats)
+        return self._look_up(parents, counts, names)
+
+    def _look_up(self, parents: Numbers, counts: Numbers, names: list[str]) -> Numbers:
+        if _repeats(parents, 1):
+            return np.fromiter(map(self._children[parents[0]].__getitem__, names), np.int64, len(names))
         tables = map(repeat, map(self._children.__getitem__, parents.tolist()), counts.tolist())
         return np.fromiter(map(getitem, chain.from_iterable(tables), names), np.int64, len(names))
 
-    def _add(self, path: str) -> int:
+    def _add(self, prefix: str, name: str) -> int:
+        path = prefix + name
+        self.has_dotted_names |= "." in name
         if path in self._reserved or self._is_excluded(path):
             return IGNORED
         number = len(self._children)

@@ -1,6 +1,6 @@
 """The fields that are not features: the label, the key and the id."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from itertools import repeat
 from typing import Any
 
@@ -62,6 +62,8 @@ class RoleReader:
 
     def keys(self, column: list[Any], verdicts: Verdicts) -> list[Key]:
         """Each key as the bytes that a Kafka key would have."""
+        if set(map(type, column)) == {str}:
+            return list(map(str.encode, column))
         return list(_through(self._keys, column, "key", verdicts))
 
     def _class_symbol(self, label: Scalar) -> int:
@@ -72,7 +74,8 @@ class RoleReader:
 
 
 def _key_bytes(key: Scalar) -> Key:
-    return plain_text(key).encode() or None
+    text = plain_text(key)
+    return text.encode() if text or key == "" else None
 
 
 def check_keys(keys: list[Key], verdicts: Verdicts) -> None:
@@ -94,8 +97,7 @@ def read_ids(column: list[Any], verdicts: Verdicts) -> tuple[list[Id], list[int]
 def _through(memo: Memo[Any, Any], column: list[Any], role: Code, verdicts: Verdicts) -> Iterable[Any]:
     kinds = set(map(type, column))
     scalars = _scalars(column, kinds, role, verdicts)
-    lookup: Callable[[Any], Any] = memo.__getitem__
-    return map(lookup, without_booleans(scalars) if bool in kinds else scalars)
+    return map(memo.__getitem__, without_booleans(scalars) if bool in kinds else scalars)
 
 
 def _scalars(column: list[Any], kinds: set[type], role: Code, verdicts: Verdicts) -> list[Any]:
