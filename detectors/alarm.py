@@ -12,16 +12,21 @@ import numpy as np
 
 from driftline.detectors.arithmetic import log
 from driftline.detectors.compiling import Record, inlined, kernel
+from driftline.detectors.surprise import surprise
 
 QUIET, FIRED, RECOVERED, SETTLED = 0, 1, 2, 3
 
-ODDS_RATIOS = (1.6, 3.0, 8.0)
+ODDS_RATIOS = (1.7, 2.7, 8.0)
 CUSUMS = len(ODDS_RATIOS)
-BASELINE_ERRORS = 200  # the usual rate is averaged over about this many errors
+# The score at which each fires, for an error rate of 10% and one false alert in a million events.
+# Measured on a learning ensemble, whose errors bunch more than independent ones do.
+THRESHOLDS = (11.3, 11.5, 12.3)
+MIN_SURPRISE = 11.5
+TYPICAL_RATE = 0.1
+BASELINE_ERRORS = 350  # the usual rate is averaged over about this many errors
 BASELINE_EVENTS = 10_000  # or about this many events, if that is fewer
 WARM_UP_EVENTS = 100
-THRESHOLD_OFFSET = 13.4  # measured: keeps a learning ensemble's false alerts under the requested rate
-CALM_SCORE = 4.0
+SUSPICIOUS_SCORE = 3.5
 SPAN_ERRORS, MIN_SPAN, MAX_SPAN = 30, 300, 1000
 SETTLING_SPANS = 5
 
@@ -35,6 +40,7 @@ ALARM = np.dtype(
         ("score", "f8", CUSUMS),
         ("baseline", "f8", CUSUMS),
         ("rate_at_start", "f8", CUSUMS),
+        ("events_at_start", "f8", CUSUMS),  # those that the rate was known from
         ("start", "i8", CUSUMS),
         ("start_offset", "i8", CUSUMS),
         ("start_time", "i8", CUSUMS),
@@ -47,6 +53,7 @@ ALARM = np.dtype(
         ("best_span_rate", "f8"),
         ("spans_without_gain", "i8"),
         ("recent_rate", "f8"),
+        ("ended", "i8"),  # in events
     ]
 )
 
@@ -64,7 +71,13 @@ def watch(alarm: Record, wrong: bool, position: tuple[int, int], false_per_milli
 @inlined
 def is_calm(alarm: Record) -> bool:
     """Whether recent events can stand as an example of normal times."""
-    return not alarm.firing and alarm.score[_strongest(alarm)] < CALM_SCORE
+    return not alarm.firing and not is_suspicious(alarm)
+
+
+@inlined
+def is_suspicious(alarm: Record) -> bool:
+    """Whether errors have risen enough to `fire` if there is other evidence of a change."""
+    return not alarm.firing and alarm.score[_strongest(alarm)] > SUSPICIOUS_SCORE
 
 
 @kernel
@@ -78,13 +91,28 @@ def _weigh_error(alarm: Record, position: tuple[int, int], false_per_million: fl
             _add_evidence(alarm, cusum, distance, position)
     alarm.usual_errors += 1
 
+    for cusum in range(CUSUMS):
+        if alarm.score[cusum] > SUSPICIOUS_SCORE and _is_proof(alarm, cusum, false_per_million):
+            return fire(alarm)
+    return QUIET
+
+
+@inlined
+def _is_proof(alarm: Record, cusum: int, false_per_million: float) -> bool:
+    # Chance excursions come in proportion to the errors, so frequent errors need more evidence.
+    extra = log(max(alarm.baseline[cusum] / TYPICAL_RATE, 1.0) / false_per_million)
+    if alarm.score[cusum] < THRESHOLDS[cusum] + extra:
+        return False
+    # A CUSUM takes its baseline as certain, so one set by a few lucky events would fire sooner or later.
+    before, since = alarm.events_at_start[cusum], alarm.events - alarm.start[cusum] + 1
+    errors_before = alarm.rate_at_start[cusum] * before
+    return surprise(errors_before, before, alarm.errors_since[cusum], since) > MIN_SURPRISE + extra
+
+
+@kernel
+def fire(alarm: Record) -> int:
+    """Open an episode, which the strongest excursion dates. There must be one."""
     leader = _strongest(alarm)
-    if alarm.score[leader] < CALM_SCORE:
-        return QUIET
-    # Chance excursions come in proportion to the errors, so rare errors need less evidence.
-    rate = alarm.baseline[leader]
-    if alarm.score[leader] < THRESHOLD_OFFSET + log(max(rate * (1 - rate), 0.01) / false_per_million):
-        return QUIET
     alarm.firing, alarm.leader = 1, leader
     alarm.recent_rate = alarm.errors_since[leader] / (alarm.events - alarm.start[leader] + 1)
     alarm.best_span_rate, alarm.spans_without_gain = 1.0, 0
@@ -101,6 +129,7 @@ def _add_evidence(alarm: Record, cusum: int, distance: int, position: tuple[int,
         errors = alarm.usual_errors
         alarm.baseline[cusum] = min((errors + 1 + math.sqrt(errors)) / (alarm.usual_events + 1), 1.0)
         alarm.rate_at_start[cusum] = errors / alarm.usual_events
+        alarm.events_at_start[cusum] = alarm.usual_events
         alarm.start[cusum], alarm.errors_since[cusum] = alarm.events, 0
         alarm.start_offset[cusum], alarm.start_time[cusum] = position
         score = -log(1 + alarm.baseline[cusum] * (ratio - 1))
@@ -142,7 +171,8 @@ def _follow_episode(alarm: Record, wrong: bool) -> int:
 def _end_episode(alarm: Record, span: int, outcome: int) -> int:
     # A lucky last span must not set the bar so low that the same change fires again.
     usual = max(alarm.recent_rate, alarm.baseline[alarm.leader])
-    alarm.firing, alarm.usual_events, alarm.usual_errors = 0, span, usual * span
+    alarm.usual_events, alarm.usual_errors = span, usual * span
+    alarm.firing, alarm.ended = 0, alarm.events
     for cusum in range(CUSUMS):
         alarm.score[cusum] = 0.0
     return outcome

@@ -25,6 +25,8 @@ BY_NAME = {
     ("detector", "global_variance"): (0, 1e40),
     ("alarm", "leader"): (0, CUSUMS - 1),
     ("alarm", "baseline"): SHARE,
+    ("alarm", "usual_errors"): COUNT,
+    ("alarm", "usual_events"): COUNT,
     ("voters", "weight"): SCORE,
     ("voters", "energy"): COUNT,
     ("classes", "error"): SHARE,

@@ -11,6 +11,7 @@ from driftline.detectors.arithmetic import log
 from driftline.ensemble.description import Names, class_value, field_name
 from driftline.ensemble.model import Model
 from driftline.ensemble.shifts import Figures, compare, figures
+from driftline.ensemble.watching import BROKEN_RUN
 
 OUTCOMES = {RECOVERED: "recovered", SETTLED: "settled"}
 MIN_SURPRISE = 6.0  # in nats, for a model with one field
@@ -48,7 +49,7 @@ def explain(evidence: Model, change: int, names: Names) -> Explanation:
     alarm, leader = evidence.alarm, evidence.alarm.leader
     events = max(int(alarm.events - alarm.start[leader]) + 1, 1)
     labelled, length = int(evidence.state.labelled), int(evidence.settings.window)
-    rows = np.arange(labelled - min(events, labelled, length), labelled) % length
+    rows = np.arange(labelled - min(max(events, BROKEN_RUN), labelled, length), labelled) % length
 
     outcome = OUTCOMES.get(change)
     before, now = round(float(alarm.rate_at_start[leader]), 4), round(float(alarm.recent_rate), 4)
@@ -76,6 +77,10 @@ def _changed_features(evidence: Model, rows: NDArray[np.int64], names: Names) ->
         origin, categorical = fields.origin[position], bool(fields.categorical[position])
         before, since = reference[position].astype(float), window[position, rows].astype(float)
         surprise, kind = compare(before, since, categorical)
+        if surprise <= needed and len(since) > 2 * BROKEN_RUN:
+            # A run of chance errors can date the onset early, which dilutes the change.
+            since = since[-BROKEN_RUN:]
+            surprise, kind = compare(before, since, categorical)
         if surprise > needed:
             summaries = figures(before + origin, categorical), figures(since + origin, categorical)
             found.append((surprise, FeatureChange(field_name(evidence, position, names), kind, *summaries)))

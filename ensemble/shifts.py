@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from driftline.detectors.arithmetic import log
-from driftline.detectors.compiling import entry_point, kernel
+from driftline.detectors.compiling import entry_point
+from driftline.detectors.surprise import surprise
 
 Values = NDArray[np.float64]
 
@@ -68,17 +68,8 @@ def _cut_surprise(old: Values, new: Values) -> float:
 
 @entry_point
 def _most_surprise(old: NDArray[np.int64], old_events: int, new: NDArray[np.int64], new_events: int) -> float:
-    """The largest log-likelihood ratio for old[i] of the old events and new[i] of the new being unlike."""
+    """The largest `surprise` at old[i] of the old events being hits, and new[i] of the new."""
     most = 0.0
     for case in range(len(old)):
-        together = _log_likelihood(old[case] + new[case], old_events + new_events)
-        apart = _log_likelihood(old[case], old_events) + _log_likelihood(new[case], new_events)
-        most = max(most, apart - together)
+        most = max(most, surprise(old[case], old_events, new[case], new_events))
     return most
-
-
-@kernel
-def _log_likelihood(hits: int, events: int) -> float:
-    if hits == 0 or hits == events:
-        return 0.0
-    return hits * log(hits / events) + (events - hits) * log(1 - hits / events)

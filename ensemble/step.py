@@ -3,8 +3,8 @@
 import numpy as np
 
 from driftline.detectors import alarm
-from driftline.detectors.compiling import Record, inlined, kernel
-from driftline.ensemble import growth, learner, schema, waiting, window
+from driftline.detectors.compiling import Record, kernel
+from driftline.ensemble import growth, learner, schema, waiting, watching
 from driftline.ensemble.events import JOINED, NONE, ORPHAN, PREDICTED, REPEAT
 from driftline.ensemble.layout import NO_CLASS
 from driftline.ensemble.model import Model
@@ -116,17 +116,4 @@ def learn_label(model: Model, event: Record, classes: int, result: Record) -> tu
 
     wrong = result.prediction != event.label
     action = learner.learn(model, wrong, classes)
-    change = alarm.watch(
-        model.alarm, wrong, (event.offset, event.time), model.settings.false_alerts_per_million
-    )
-    if _reference_is_due(model, change):
-        window.keep_reference(model)
-    return action, change
-
-
-@inlined
-def _reference_is_due(model: Model, change: int) -> bool:
-    labelled = model.state.labelled
-    if labelled == alarm.WARM_UP_EVENTS or change >= alarm.RECOVERED:
-        return True
-    return bool(labelled % window.RESCALE_EVERY == 0 and alarm.is_calm(model.alarm))
+    return action, watching.watch(model, event, wrong)
