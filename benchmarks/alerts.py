@@ -29,7 +29,7 @@ HORIZON = 3000  # events after a change within which an alert counts as catching
 NAMES = {symbol_of(name): name for name in ("renamed", *(f"x{column}" for column in range(FEATURES)))}
 
 
-@numba.njit
+@numba.njit  # type: ignore[untyped-decorator]
 def _mark_alerts(state: NDArray[np.void], errors: Errors, fired: Errors) -> None:
     for event in range(len(errors)):
         fired[event] = alarm.watch(state[0], errors[event], (event, event), 1.0) == alarm.FIRED
