@@ -13,7 +13,7 @@ from driftline.app.keys import KeyTable, Slots, key_seed
 from driftline.app.messages import Key, Messages
 from driftline.app.settings import Settings, milliseconds
 from driftline.ensemble.description import symbols_of
-from driftline.ensemble.events import Batch
+from driftline.ensemble.events import NONE, Batch
 from driftline.ensemble.keyed import KeyedEnsemble, Learned, concatenated
 
 VOCABULARY_SLACK = 100_000
@@ -74,6 +74,14 @@ class PartitionTask:
         self._learn(Batch(events[unseen], decoded.batch.cells), times[unseen])
         changed: Slots = events["slot"][unseen]
         return changed
+
+    def peek(self, messages: Messages) -> Learned:
+        """Predict, with probabilities, as if the messages had no labels or ids. Unusable ones are an error."""
+        decoded = self._decode(messages)
+        if decoded.rejections:
+            raise DriftlineError(decoded.rejections[0].reason)
+        decoded.batch.events["label"] = decoded.batch.events["id"] = NONE
+        return self.ensemble.learn(decoded.batch, probabilities=True)
 
     def add_keys(self, keys: list[Key]) -> Slots:
         """Start a model for each of these new, distinct keys."""

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import structlog
@@ -90,17 +90,19 @@ class Clients:
         """A read_committed consumer. It joins no group unless it subscribes, and commits nothing by itself."""
         return self._make(Consumer, {**READER, "group.id": self.settings.group, **(config or {})})
 
-    def producer(self, transactional_id: str, config: Config | None = None) -> Producer:
-        """A transactional producer, yet to be initialised."""
-        return self._make(Producer, {**PRODUCER, "transactional.id": transactional_id, **(config or {})})
+    def producer(self, transactional_id: str | None, config: Config | None = None) -> Producer:
+        """A producer. With an id it is transactional, and yet to be initialised."""
+        identity = {"transactional.id": transactional_id} if transactional_id else {}
+        return self._make(Producer, {**PRODUCER, **identity, **(config or {})})
 
     def topic(self, name: str) -> Topic | None:
         """A topic as it is now, or None if there is none."""
-        return topic_from(self.ask_topic(name))
+        return self.ask_topic(name)()
 
-    def ask_topic(self, name: str) -> Any:
-        """A future for `topic_from`."""
-        return self.admin.describe_topics(TopicCollection([name]), request_timeout=REQUEST_SECONDS)[name]
+    def ask_topic(self, name: str) -> Callable[[], Topic | None]:
+        """Ask now, and wait for the answer by calling the result."""
+        answers = self.admin.describe_topics(TopicCollection([name]), request_timeout=REQUEST_SECONDS)
+        return partial(_topic_from, answers[name])
 
     def existing_topic(self, name: str) -> Topic:
         """A topic that the user has named, and so must exist."""
@@ -190,8 +192,7 @@ class _Forward(logging.Handler):
         self._write(record.getMessage())
 
 
-def topic_from(answer: Any) -> Topic | None:
-    """Wait for a future of `describe_topics`."""
+def _topic_from(answer: Any) -> Topic | None:
     try:
         description = answer.result()
     except KafkaException as error:

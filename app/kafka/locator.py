@@ -45,7 +45,7 @@ class Locator:
         """Done when the group has committed these offsets, whichever workers did it."""
 
         def wait() -> None:
-            committed = self._committed(list(range(len(ends))))
+            committed = self.committed(list(range(len(ends))))
             if any(offset is None or offset < end for offset, end in zip(committed, ends, strict=True)):
                 raise KafkaException(KafkaError(KafkaError._IN_PROGRESS))
 
@@ -80,7 +80,7 @@ class Locator:
 
     def _bounds(self, partition: int) -> Bounds:
         # The committed offset comes first: once it is stable, the snapshots that go with it are written.
-        [committed] = self._committed([partition])
+        [committed] = self.committed([partition])
         snapshots = self._settings.topic("snapshots")
         topic = self._clients.existing_topic(self._input)
         self._clients.existing_topic(snapshots)
@@ -97,7 +97,8 @@ class Locator:
             self._clients.resolve(topic, partition, "latest"),
         )
 
-    def _committed(self, partitions: list[int]) -> list[int | None]:
+    def committed(self, partitions: list[int]) -> list[int | None]:
+        """The group's offsets. Raises while a transaction is pending on any."""
         request = ConsumerGroupTopicPartitions(
             self._settings.group, [TopicPartition(self._input, p) for p in partitions]
         )

@@ -16,6 +16,8 @@ from driftline.app.topic import Topic
 
 OUTPUTS: tuple[Output, ...] = get_args(Output)
 DEFAULT_RECORD_LIMIT = 1_000_000
+RECORD_OVERHEAD = 4608  # the largest key, and Kafka's own framing
+MAX_CHUNK_BYTES = 512 << 10
 MAX_DEAD_LETTER_LIMIT = 8 << 20  # the most that hosted clusters tend to allow
 
 # The active segment is never compacted, and a restore reads all that is not.
@@ -36,13 +38,18 @@ class Topics(NamedTuple):
     record_limits: dict[Output, int]
 
 
+def chunk_bytes(topics: Topics) -> int:
+    """The most of a snapshot that fits in one record."""
+    return max(min(topics.record_limits["snapshots"] - RECORD_OVERHEAD, MAX_CHUNK_BYTES), 256)
+
+
 def prepare_topics(clients: Clients, *, grow: bool = False) -> Topics:
     """Create what is missing and check the rest. With `grow`, give the snapshots the input's partitions."""
     settings = clients.settings
     source = clients.existing_topic(settings.required("input"))
     for output in OUTPUTS:
         if clients.topic(settings.topic(output)) is None:
-            _create(clients, output, source.partitions)
+            create_topic(clients, settings.topic(output), source.partitions, _wanted_config(clients, output))
     name = settings.topic("snapshots")
     partitions = clients.existing_topic(name).partitions
     if partitions < source.partitions and grow:
@@ -67,14 +74,19 @@ def prepare_topics(clients: Clients, *, grow: bool = False) -> Topics:
     return Topics(source, {output: _record_limit(config) for output, config in configs.items()})
 
 
-def _create(clients: Clients, output: Output, partitions: int) -> None:
-    name, config = clients.settings.topic(output), {"cleanup.policy": "delete"}
+def _wanted_config(clients: Clients, output: Output) -> dict[str, str]:
     if output == "snapshots":
-        config = SNAPSHOTS_CONFIG
+        return SNAPSHOTS_CONFIG
+    config = {"cleanup.policy": "delete"}
     if output == "dead-letters":
         # Room for the largest event in base64.
         limit = _record_limit(_config(clients, clients.settings.required("input")))
         config["max.message.bytes"] = str(min(2 * limit, MAX_DEAD_LETTER_LIMIT))
+    return config
+
+
+def create_topic(clients: Clients, name: str, partitions: int, config: dict[str, str]) -> None:
+    """Create a topic unless it exists, and wait until it can be used."""
     try:
         clients.admin.create_topics([NewTopic(name, partitions, config=config)])[name].result()
         logger.info("created", topic=name, partitions=partitions)

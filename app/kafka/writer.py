@@ -8,9 +8,9 @@ from typing import Any
 import structlog
 from confluent_kafka import KafkaError, KafkaException, Producer, TopicPartition
 
-from driftline.app.kafka.clients import Clients, topic_from
+from driftline.app.kafka.clients import Clients
 from driftline.app.kafka.config import Config
-from driftline.app.kafka.topics import Topics
+from driftline.app.kafka.topics import RECORD_OVERHEAD, Topics
 from driftline.app.messages import Key
 from driftline.app.records import Records, dead_letter_parts
 from driftline.app.state.losses import input_change
@@ -18,8 +18,6 @@ from driftline.app.state.ports import Commit, Outbox
 
 CALL_SECONDS = 2.0
 ANY_PARTITION = -1
-RECORD_OVERHEAD = 4608  # the largest key, and Kafka's own framing
-MAX_CHUNK_BYTES = 512 << 10
 MAX_BATCH_BYTES = 1_000_000
 
 logger = structlog.get_logger()
@@ -39,7 +37,6 @@ class KafkaWriter:
         self._clients, self._settings, self._topics = clients, clients.settings, topics
         self._credentials, self._keep_waiting = credentials, keep_waiting
         limits = topics.record_limits
-        self.chunk_bytes = max(min(limits["snapshots"] - RECORD_OVERHEAD, MAX_CHUNK_BYTES), 256)
         self._config = {
             "message.max.bytes": min(max(*limits.values(), MAX_BATCH_BYTES), 1_000_000_000),
             "batch.size": min(*limits.values(), MAX_BATCH_BYTES) * 9 // 10,
@@ -82,7 +79,7 @@ class KafkaWriter:
                 records = self._fitted(records) if output == "dead-letters" else records
                 self._send(producer, self._settings.topic(output), zip(*records, strict=True), ANY_PARTITION)
             self._send(producer, self._settings.topic("snapshots"), outbox.snapshots, outbox.partition)
-        if change := input_change(self._topics.input, topic_from(input_now)):
+        if change := input_change(self._topics.input, input_now()):
             self._persist(producer.abort_transaction)
             raise change
         offsets = [TopicPartition(name, outbox.partition, outbox.offset) for outbox in outboxes]

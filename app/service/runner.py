@@ -11,11 +11,11 @@ from driftline.app.kafka.clients import Clients
 from driftline.app.kafka.locator import Locator
 from driftline.app.kafka.membership import Membership
 from driftline.app.kafka.reader import KafkaReader
-from driftline.app.kafka.topics import Topics
+from driftline.app.kafka.topics import Topics, chunk_bytes
 from driftline.app.kafka.writer import KafkaWriter
 from driftline.app.service.memory import Memory
 from driftline.app.service.reporter import Reporter
-from driftline.app.service.worker import Worker
+from driftline.app.service.worker import Clock, Worker
 from driftline.app.state.ports import Log
 
 STOP_PATIENCE_SECONDS = 20.0
@@ -35,9 +35,11 @@ class Service:
         self._locator = own(closing(Locator(clients)))
         membership = own(closing(Membership(clients)))
         reader = own(closing(KafkaReader(clients)))
-        writer = self._writer = KafkaWriter(clients, topics, membership.credentials, self._keep_waiting)
-        log = Log(reader, writer, self._locator.locate)
-        self._worker = Worker(self._settings, membership, log, time.monotonic, self._sleep)
+        self._writer = KafkaWriter(clients, topics, membership.credentials, self._keep_waiting)
+        log = Log(reader, self._locator.locate, chunk_bytes(topics))
+        self._worker = Worker(
+            self._settings, membership, log, self._writer, Clock(time.monotonic, self._sleep)
+        )
         self.reporter = Reporter(self._settings, self._worker, self._memory, reader.input_end)
         self._commits = 0
 

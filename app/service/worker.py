@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 import structlog
 
@@ -9,7 +10,7 @@ from driftline.app.errors import SourceUnavailableError
 from driftline.app.service.tally import Tally
 from driftline.app.settings import Settings
 from driftline.app.state.partition import Partition
-from driftline.app.state.ports import Commit, Fetched, Group, Log
+from driftline.app.state.ports import Commit, Fetched, Group, Log, Writer
 from driftline.app.state.recovery import Recovery, StaleRecoveryError, Steps
 
 SNAPSHOT_BYTES_PER_COMMIT = 24 << 20  # well within a transaction's time limit
@@ -21,18 +22,19 @@ OUTAGE_PAUSE_SECONDS = 1.0
 logger = structlog.get_logger()
 
 
+class Clock(NamedTuple):
+    """Time decides when things commit, and never what they hold."""
+
+    now: Callable[[], float]
+    sleep: Callable[[float], None]
+
+
 class Worker:
     """Call `turn` over and over, and `save_everything` before a clean stop."""
 
-    def __init__(
-        self,
-        settings: Settings,
-        group: Group,
-        log: Log,
-        clock: Callable[[], float],
-        sleep: Callable[[float], None],
-    ) -> None:
-        self._settings, self._group, self._log, self._clock, self._sleep = settings, group, log, clock, sleep
+    def __init__(self, settings: Settings, group: Group, log: Log, writer: Writer, clock: Clock) -> None:
+        self._settings, self._group, self._log, self._writer = settings, group, log, writer
+        self._clock, self._sleep = clock
         self.tally = Tally()
         self.joined = False
         self.active: dict[int, Partition] = {}
@@ -40,7 +42,7 @@ class Worker:
         self._steps: dict[int, tuple[Steps[Partition], float]] = {}
         self._inboxes: dict[int, deque[Fetched]] = {}
         self._interval = settings.commit_interval.total_seconds()
-        self._committed_at = clock()
+        self._committed_at = self._clock()
         self._aborted = self._busy = False
         self._paused_until = 0.0
 
@@ -163,7 +165,7 @@ class Worker:
         if not pending:
             self._aborted = False
             return
-        outcome = self._log.writer.commit([partition.outbox for partition in pending])
+        outcome = self._writer.commit([partition.outbox for partition in pending])
         self._aborted = outcome is Commit.ABORTED
         self.tally.ended(outcome)
         if outcome is Commit.DONE:

@@ -27,6 +27,7 @@ class InputGrewError(CannotResumeError):
             f"The input has {now} partitions and the saved state has {was}, so keys may have moved",
             "`driftline state repartition` carries the models over",
         )
+        self.was = was
 
 
 def input_change(was: Topic, now: Topic | None) -> CannotResumeError | None:

@@ -91,15 +91,14 @@ class Reader(Protocol):
 class Writer(Protocol):
     """Commits records and offsets together, unless the worker has lost its place in the group."""
 
-    chunk_bytes: int
-
     def commit(self, outboxes: Sequence[Outbox]) -> Commit: ...
 
 
 class Log(NamedTuple):
-    """Everything that recovering and committing need."""
+    """What a recovery needs."""
 
     reader: Reader
-    writer: Writer
     locate: Callable[[int], Future[Bounds]]
     """Answers once no transaction is pending on the partition's group offset."""
+    chunk_bytes: int
+    """The most of a snapshot that fits in one record."""

@@ -94,7 +94,7 @@ class Recovery:
             self._check(losses.missing_input(self._number, manifest, bounds))
 
         task = PartitionTask(self._settings, self._number)
-        ledger = Ledger(task, self._log.writer.chunk_bytes)
+        ledger = Ledger(task, self._log.chunk_bytes)
         yield from self._load(store, task, ledger)
         if manifest and (ledger.keys, ledger.digest) != (manifest.keys, manifest.digest):
             self._check(

@@ -1,0 +1,27 @@
+"""`driftline demo`."""
+
+import logging
+
+import click
+
+from driftline.app.options import with_settings
+from driftline.app.settings import Settings
+
+
+@click.command("demo")
+@click.option("--feed-only", is_flag=True, help="Only produce the drifting stream to --input, until stopped.")
+@with_settings("kafka")
+def command(settings: Settings, feed_only: bool) -> None:
+    """Watch the service meet a drift. It needs no Kafka, unless you give --brokers."""
+    from driftline.app.demo.show import feed_forever, run_demo
+    from driftline.app.logs import configure_logs
+
+    configure_logs(logging.WARNING)
+    if feed_only:
+        feed_forever(settings)
+    else:
+        run_demo(
+            Settings(
+                brokers=settings.brokers, input=settings.input, name=settings.name, client=settings.client
+            )
+        )

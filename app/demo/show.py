@@ -1,0 +1,102 @@
+"""The demo: a feed, the real service and a reader of its output, on one broker."""
+
+import time
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, nullcontext, suppress
+from itertools import takewhile
+
+import msgspec
+from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
+from rich.console import Console
+from rich.live import Live
+
+from driftline.app.demo.embedded import EmbeddedClients
+from driftline.app.demo.feed import DRIFTING_SHOP, PAYMENTS_PER_SECOND, SHOPS, feed
+from driftline.app.demo.view import View
+from driftline.app.kafka.clients import Clients
+from driftline.app.kafka.topics import Topics, create_topic, prepare_topics
+from driftline.app.service.runner import Service
+from driftline.app.settings import Output, Settings
+from driftline.app.warmup import warm_up
+
+SECONDS, CHANGE_AT = 18.0, 9.0
+ENDLESS_CHANGE_EVERY = 120.0
+CATCH_UP_SECONDS = 10.0
+PARTITIONS = 4
+SHOWN: tuple[Output, ...] = ("predictions", "drift", "alerts")
+
+
+def run_demo(settings: Settings) -> None:
+    """Show a drift and the recovery, on the given brokers or else on an embedded one."""
+    console = Console(highlight=False)
+    view = View(console)
+    warm_up(view.say)
+    settings = settings.model_copy(update={"input": settings.input or f"demo-{uuid.uuid4().hex[:8]}"})
+    clients = Clients(settings) if settings.brokers else EmbeddedClients(settings)
+    with clients.plain_errors():
+        if isinstance(clients, EmbeddedClients):
+            topics, where = clients.topics, "an embedded broker"
+        else:
+            create_topic(clients, settings.required("input"), PARTITIONS, {})
+            topics, where = prepare_topics(clients), f"the topic {settings.input}"
+        view.say(f"Card payments from {len(SHOPS)} shops flow through {where}. Each shop gets its own model.")
+        with Live(view, console=console) if console.is_terminal else nullcontext():
+            _play(clients, topics, view)
+    view.conclude()
+
+
+def feed_forever(settings: Settings) -> None:
+    """Only produce, for a service that runs elsewhere."""
+    clients, topic = Clients(settings), settings.required("input")
+    with clients.plain_errors():
+        create_topic(clients, topic, PARTITIONS, {})
+        for _ in feed(clients.producer(None), topic, ENDLESS_CHANGE_EVERY):
+            pass
+
+
+def _play(clients: Clients, topics: Topics, view: View) -> None:
+    settings, service, producer = clients.settings, Service(clients, topics), clients.producer(None)
+    with (
+        ThreadPoolExecutor(1) as thread,
+        closing(clients.consumer()) as consumer,
+        suppress(KeyboardInterrupt),
+    ):
+        running = thread.submit(service.run)
+        try:
+            partitions = range(topics.input.partitions)
+            consumer.assign(
+                [TopicPartition(settings.topic(t), p, OFFSET_BEGINNING) for t in SHOWN for p in partitions]
+            )
+            while not running.done() and not (
+                (status := service.reporter.status()).joined and not status.restoring
+            ):
+                time.sleep(0.05)
+            announced = False
+            for seconds in takewhile(
+                lambda _: not running.done(), feed(producer, settings.required("input"), CHANGE_AT)
+            ):
+                _read(consumer, view)
+                if seconds > CHANGE_AT and not announced:
+                    announced = True
+                    view.say(
+                        f"change    Fraud in {DRIFTING_SHOP} takes up new habits, and nobody tells the model.",
+                        "bold",
+                    )
+                if seconds >= SECONDS:
+                    break
+            producer.flush(CATCH_UP_SECONDS)
+            deadline = time.monotonic() + CATCH_UP_SECONDS
+            while (
+                view.predictions < SECONDS * PAYMENTS_PER_SECOND * len(SHOPS) and time.monotonic() < deadline
+            ):
+                _read(consumer, view, timeout=0.1)
+        finally:
+            service.stop()
+    running.result()
+
+
+def _read(consumer: Consumer, view: View, timeout: float = 0.0) -> None:
+    for message in consumer.consume(10_000, timeout):
+        if not message.error():
+            view.take(str(message.topic()).rpartition(".")[2], msgspec.json.decode(message.value() or b""))

@@ -1,0 +1,6 @@
+"""Users' text on a terminal."""
+
+
+def printable(text: str) -> str:
+    """The text with its control characters spelt out, so that it cannot move the cursor or fake a line."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

@@ -1,0 +1,94 @@
+"""The real worker under seeded faults. Replay a failure with `pytest tests/simulation -k 'seed-17]'`."""
+
+import os
+from collections import Counter
+
+import pytest
+
+from driftline.app.errors import DriftlineError
+from driftline.app.state.partition import Partition
+from driftline.app.state.ports import Commit
+from tests.simulation.node import Node
+from tests.simulation.world import World
+
+SCHEDULES = int(os.environ.get("SIMULATION_SCHEDULES", "300"))
+
+
+@pytest.mark.parametrize("seed", range(SCHEDULES), ids="seed-{}".format)
+def test_committed_output_is_that_of_an_undisturbed_task(seed):
+    world = World(seed).run()
+    assert world.committed_output() == world.undisturbed_output()
+
+
+def test_a_seed_replays_and_schedules_meet_every_fault_and_record():
+    faults, topics = Counter(), set()
+    for seed in range(5):
+        first, second = World(seed).run(), World(seed).run()
+        assert (first.faults, first.clock) == (second.faults, second.clock)
+        faults += first.faults
+        topics |= {topic for (topic, _), records in first.committed_output().items() if records}
+    assert set(faults) == {"crash", "zombie", "abort", "unanswered commit", "join", "clean stop"}
+    assert topics == {"predictions", "drift", "alerts", "dead-letters"}
+
+
+def schedules_that_catch(node_class=Node, schedules=15):
+    caught = 0
+    for seed in range(schedules):
+        try:
+            world = World(seed, node_class).run()
+            caught += world.committed_output() != world.undisturbed_output()
+        except (DriftlineError, AssertionError):
+            caught += 1
+    return caught
+
+
+class OffsetsOutsideTheTransaction(Node):
+    def send_offsets(self, transaction, offsets):
+        self.cluster.group_offsets.update(offsets)
+
+
+class NoFencing(Node):
+    def may_send_offsets(self):
+        return True
+
+
+class NoRestoreAfterAnUnknownCommit(Node):
+    def commit(self, outboxes):
+        outcome = super().commit(outboxes)
+        return Commit.ABORTED if outcome is Commit.UNKNOWN else outcome
+
+
+class AbortTakenForACommit(Node):
+    def commit(self, outboxes):
+        outcome = super().commit(outboxes)
+        return Commit.DONE if outcome is Commit.ABORTED else outcome
+
+
+class KeysSavedBeforeTheCommit(Node):
+    """Snapshots are not sent again after an abort."""
+
+    def commit(self, outboxes):
+        outcome = super().commit(outboxes)
+        if outcome is Commit.ABORTED:
+            for outbox in outboxes:
+                del outbox.snapshots[:-1]
+        return outcome
+
+
+BROKEN_NODES = (
+    OffsetsOutsideTheTransaction,
+    NoFencing,
+    NoRestoreAfterAnUnknownCommit,
+    AbortTakenForACommit,
+    KeysSavedBeforeTheCommit,
+)
+
+
+@pytest.mark.parametrize("broken", BROKEN_NODES)
+def test_broken_commit_logic_is_caught(broken):
+    assert schedules_that_catch(broken)
+
+
+def test_a_replay_floor_that_is_too_high_is_caught(monkeypatch):
+    monkeypatch.setattr(Partition, "floor", property(lambda partition: partition.mark))
+    assert schedules_that_catch()

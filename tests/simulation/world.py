@@ -1,0 +1,145 @@
+"""A seeded schedule of faults over a group of simulated workers."""
+
+import json
+import random
+from collections import Counter, deque
+
+import numpy as np
+
+from driftline.app.messages import Messages
+from driftline.app.records import render
+from driftline.app.settings import Settings
+from driftline.app.task import PartitionTask
+from tests.simulation.log import Cluster
+from tests.simulation.node import CrashError, Node, timestamp_at
+from tests.support.service import OUTPUTS
+from tests.support.traffic import traffic
+
+MESSAGES = 900
+STEPS_TO_SETTLE = 3000
+VARIANTS = (
+    {},
+    {"preset": "paper", "block_errors": 5},
+    {"id": "id", "label_wait": "40s", "max_waiting": 8},
+    {"key_ttl": "25s", "probabilities": True},
+    {"block_errors": 4, "false_alerts": 1000, "snapshot_age": "2s"},
+)
+
+
+class World:
+    """Everything that happens follows from the seed."""
+
+    def __init__(self, seed, node_class=Node):
+        self.rng, self.cluster, self._node_class = random.Random(seed), Cluster(), node_class
+        self.settings = Settings(input="input", **VARIANTS[seed % len(VARIANTS)])
+        self.partitions = self.rng.randint(1, 3)
+        self.clock, self.generation, self.stormy = 0.0, 0, True
+        self.faults = Counter()
+        self._later = []
+        delay = 10 if self.settings.id else None
+        self._unsent = deque(
+            traffic(MESSAGES, keys=9, seed=seed, flip_every=200, junk=0.02, label_delay=delay)
+        )
+        self.nodes = []
+        self._add_node()
+
+    def run(self):
+        """Feed all input through a storm, then let the workers finish in peace."""
+        while self._unsent:
+            self._produce()
+            self._step()
+        self.stormy = False
+        for _ in range(STEPS_TO_SETTLE):
+            ends = {number: self.cluster.partitions["input", number].end for number in range(self.partitions)}
+            if self.cluster.group_offsets == ends and not self.cluster.open:
+                return self
+            self._step()
+        raise AssertionError("the group never committed all of its input")
+
+    def committed_output(self):
+        return {
+            (topic, number): [
+                (entry.key, entry.value) for entry in self.cluster.partitions[topic, number].committed()
+            ]
+            for topic in OUTPUTS
+            for number in range(self.partitions)
+        }
+
+    def undisturbed_output(self):
+        """What one task makes of each partition in one batch."""
+        output = {}
+        for number in range(self.partitions):
+            entries = self.cluster.partitions["input", number].committed()
+            offsets = np.array([entry.offset for entry in entries], np.int64)
+            messages = Messages(
+                offsets, timestamp_at(offsets), [e.key for e in entries], [e.value for e in entries]
+            )
+            for topic, records in render(PartitionTask(self.settings, number).process(messages)).items():
+                output[topic, number] = list(zip(*records, strict=True))
+        return output
+
+    def chance(self, fault, probability):
+        happens = self.stormy and self.rng.random() < probability
+        self.faults[fault] += happens
+        return happens
+
+    def pass_time(self, seconds):
+        self.clock += seconds
+
+    def later(self, action):
+        self._later.append(action)
+
+    def share_of(self, node):
+        members = [member for member in self.nodes if member.member]
+        return {n for n in range(self.partitions) if members and members[n % len(members)] is node}
+
+    def hazard(self, node):
+        """Called between any two things that a node does."""
+        if self.chance("crash", 0.012):
+            raise CrashError
+        if not any(other.frozen for other in self.nodes) and self.chance("zombie", 0.008):
+            node.frozen, node.member = True, False
+            self.generation += 1
+            if len(self.nodes) == 1:
+                self._add_node()
+            for _ in range(self.rng.randint(1, 25)):
+                self._produce()
+                self._step()
+            node.frozen = False
+
+    def _produce(self):
+        for _ in range(min(self.rng.randint(0, 16), len(self._unsent))):
+            key, value = self._unsent.popleft()
+            place = ("input", key[-1] % self.partitions)
+            if self.rng.random() < 0.01:
+                transaction = self.cluster.begin()
+                self.cluster.write(transaction, place, key, json.dumps({"x": 0, "label": "aborted"}).encode())
+                self.cluster.finish(transaction, "aborted")
+            self.cluster.partitions[place].append(key, value)
+
+    def _step(self):
+        rng, cluster = self.rng, self.cluster
+        if self._later and rng.random() < 0.3:
+            self._later.pop(0)()
+        if cluster.open and rng.random() < 0.1:
+            cluster.finish(rng.choice(cluster.open), "aborted")  # timed out
+        if rng.random() < 0.1:
+            cluster.partitions["snapshots", rng.randrange(self.partitions)].compact()
+        awake = [node for node in self.nodes if not node.frozen]
+        if not awake or (len(self.nodes) < 3 and self.chance("join", 0.04)):
+            self._add_node()
+            return
+        node = rng.choice(awake)
+        try:
+            node.worker.turn()
+            if not self.chance("clean stop", 0.02):
+                return
+            node.worker.save_everything()
+        except CrashError:
+            pass
+        self.nodes.remove(node)
+        self.generation += 1
+
+    def _add_node(self):
+        self.nodes.insert(self.rng.randint(0, len(self.nodes)), self._node_class(self))
+        self.generation += 1
