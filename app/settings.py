@@ -14,6 +14,7 @@ from driftline.ensemble.settings import EnsembleSettings, preset
 Output = Literal["predictions", "drift", "alerts", "dead-letters", "snapshots"]
 
 SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+NO_KEY = "none"
 TOPIC_NAME = r"^[A-Za-z0-9._-]{1,225}$"
 
 
@@ -62,7 +63,12 @@ class Settings(BaseModel):
     )
 
     label: str = _setting("events", "label", "The dotted path of the label.", "PATH", min_length=1)
-    key: str | None = _setting("events", None, "The path of the model key. Default: the Kafka key.", "PATH")
+    key: str | None = _setting(
+        "events",
+        None,
+        f"The path of the model key, or {NO_KEY} for one model a partition. Default: the Kafka key.",
+        "PATH",
+    )
     id: str | None = _setting("events", None, "The path of the id that joins late labels to events.", "PATH")
     features: Globs = _setting("events", (), "Learn only from these paths. Default: every scalar.", "GLOB")
     exclude: Globs = _setting("events", (), "Never learn from these paths.", "GLOB")

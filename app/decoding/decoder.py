@@ -13,7 +13,7 @@ from driftline.app.decoding.roles import RoleReader, check_keys, read_ids, take
 from driftline.app.decoding.verdicts import Verdicts
 from driftline.app.decoding.vocabulary import Vocabulary
 from driftline.app.messages import Messages
-from driftline.app.settings import Settings
+from driftline.app.settings import NO_KEY, Settings
 from driftline.ensemble.events import CELL, EVENT, Batch
 
 MAX_CACHED_PATHS = 50_000
@@ -47,7 +47,11 @@ class Decoder:
         events = np.zeros(len(messages), EVENT)
         events["offset"], events["time"] = messages.offsets, messages.timestamps
         events["label"] = self._roles.labels(columns[settings.label], verdicts)
-        keys = self._roles.keys(columns[settings.key], verdicts) if settings.key else messages.keys
+        keys = messages.keys
+        if settings.key == NO_KEY:
+            keys = [None] * len(messages)
+        elif settings.key:
+            keys = self._roles.keys(columns[settings.key], verdicts)
         check_keys(keys, verdicts)
         ids = None
         if settings.id:

@@ -29,7 +29,7 @@ PATH = np.dtype(
 )
 
 
-def _matcher(globs: Iterable[str]) -> Callable[[str], object]:
+def matcher(globs: Iterable[str]) -> Callable[[str], object]:
     """A glob covers the paths that it matches and everything under them."""
     patterns = [
         f"{fnmatch.translate(form)}|{re.escape(form)}\\Z" for glob in globs for form in (glob, glob + ".*")
@@ -63,9 +63,9 @@ class Paths:
         self._vocabulary = vocabulary
         self._reserved = {settings.label, settings.key, settings.id}
         self._selects_all = not settings.features
-        self._is_selected = _matcher(settings.features)
-        self._is_excluded = _matcher(settings.exclude)
-        self._is_categorical = _matcher(settings.categorical)
+        self._is_selected = matcher(settings.features)
+        self._is_excluded = matcher(settings.exclude)
+        self._is_categorical = matcher(settings.categorical)
         self._stems = [re.split(r"(?<=[*?\[])", glob)[0] for glob in settings.features]
         self.table = np.zeros(64, PATH)
         self.has_dotted_names = False

@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 import duckdb
 
 from driftline.app.errors import DriftlineError
-from driftline.app.settings import Settings
+from driftline.app.settings import NO_KEY, Settings
 from driftline.app.sources import queries
 from driftline.app.sources.layout import find_layout
 
@@ -70,7 +70,9 @@ def _as_settings_spell(names: list[str], settings: Settings, needs_label: bool) 
     respelt = [spelling.pop(name.casefold(), name) for name in names]
     if needs_label and settings.envelope == "none":
         for flag, path in (("label", settings.label), ("key", settings.key), ("id", settings.id)):
-            if path and not any(f"{path}.".startswith((f"{name}.", f"{name}[")) for name in respelt):
+            if path not in (None, NO_KEY) and not any(
+                f"{path}.".startswith((f"{name}.", f"{name}[")) for name in respelt
+            ):
                 raise DriftlineError(
                     f"it has no column {path!r}; give --{flag} one of {listed(list(filter(None, names)))}"
                 )

@@ -1,0 +1,128 @@
+"""Some messages of a topic or file, read in the format and envelope that they turn out to have."""
+
+from collections import Counter
+from collections.abc import Generator
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+from driftline.app.decoding.documents import DocumentReader, unframer
+from driftline.app.decoding.envelopes import envelope_of
+from driftline.app.decoding.parsing import SCHEMA_HEADER, Document, is_framed
+from driftline.app.decoding.verdicts import UnusableError, Verdicts
+from driftline.app.errors import DriftlineError
+from driftline.app.kafka.clients import Clients
+from driftline.app.messages import Key, Messages
+from driftline.app.settings import Settings
+from driftline.app.sources.files import file_batches
+from driftline.app.sources.topics import find_ranges, read_ranges
+
+MAX_SAMPLE_BYTES = 32 << 20
+PROBED_MESSAGES = 200
+
+Batches = list[tuple[int, Messages]]
+
+
+class Row(NamedTuple):
+    """A usable message."""
+
+    partition: int
+    key: Key
+    document: Document
+
+
+class Sample(NamedTuple):
+    """The rows are in order within each partition."""
+
+    settings: Settings
+    """As given, with the format and envelope filled in."""
+    rows: list[Row]
+    skipped: int
+    unusable: Counter[str]
+    """By reason."""
+
+
+def take_sample(settings: Settings, file: Path | None, size: int) -> Sample:
+    """Up to `size` messages, and fewer if they are large."""
+    if not file and not settings.input:
+        raise DriftlineError("Give a FILE, or --brokers and --input.")
+    batches = _first(file_batches(file, settings) if file else _latest(settings, size), size)
+    if not batches:
+        raise DriftlineError(f"{file or settings.input} holds no messages.")
+    probes = [messages.between(0, PROBED_MESSAGES) for _, messages in batches]
+    if "format" not in settings.model_fields_set:
+        settings = settings.model_copy(update={"format": _format(settings, probes)})
+    if "envelope" not in settings.model_fields_set:
+        settings = settings.model_copy(update={"envelope": _envelope(settings, probes)})
+    return _read(settings, batches)
+
+
+def _latest(settings: Settings, size: int) -> Generator[tuple[int, Messages], None, None]:
+    clients = Clients(settings)
+    with clients.plain_errors():
+        ranges = find_ranges(clients, "earliest", "latest")
+        # What the short partitions cannot give is taken from the longer ones.
+        for place, partition in enumerate(sorted(ranges, key=lambda number: len(ranges[number]))):
+            ranges[partition] = ranges[partition][::-1][: size // (len(ranges) - place)][::-1]
+            size -= len(ranges[partition])
+        yield from read_ranges(clients, ranges)
+
+
+def _first(source: Generator[tuple[int, Messages], None, None], size: int) -> Batches:
+    batches, room = [], MAX_SAMPLE_BYTES
+    with closing(source):
+        for partition, messages in source:
+            batches.append((partition, kept := messages.between(0, size)))
+            size, room = size - len(kept), room - sum(map(len, filter(None, kept.values)))
+            if size <= 0 or room <= 0:
+                break
+    return batches
+
+
+def _format(settings: Settings, probes: list[Messages]) -> str:
+    values = [(value, part.headers(row)) for part in probes for row, value in enumerate(part.values) if value]
+    framed = [
+        (value, headers) for value, headers in values if is_framed(value) or SCHEMA_HEADER in dict(headers)
+    ]
+    if 2 * len(framed) <= len(values):
+        return "json"
+    if not settings.registry:
+        raise DriftlineError(
+            "The values have Schema Registry framing: give --registry the registry's address."
+        )
+    registry, reason = unframer(settings), ""
+    for value, headers in framed[:PROBED_MESSAGES]:
+        try:
+            return registry.format_of(value, headers)
+        except UnusableError as error:
+            reason = error.reason
+    raise DriftlineError(reason)
+
+
+def _envelope(settings: Settings, probes: list[Messages]) -> str:
+    reader = DocumentReader(settings)
+    found = Counter(
+        envelope_of(document) for part in probes for document in reader.read(part, Verdicts()) if document
+    )
+    return max(found, key=found.__getitem__, default="none")
+
+
+def _read(settings: Settings, batches: Batches) -> Sample:
+    reader, rows, skipped, unusable = DocumentReader(settings), [], 0, Counter[str]()
+    for partition, messages in batches:
+        verdicts = Verdicts()
+        for row, document in enumerate(reader.read(messages, verdicts)):
+            if row not in verdicts.by_row:
+                rows.append(Row(partition, messages.keys[row], document))
+            elif rejection := verdicts.by_row[row]:
+                unusable[rejection.reason] += 1
+            else:
+                skipped += 1
+    if not rows:
+        cause = (
+            unusable.most_common(1)[0][0] if unusable else "All are tombstones, deletes or snapshot reads."
+        )
+        raise DriftlineError(
+            f"None of the {skipped + unusable.total():,} sampled messages is an event. {cause}"
+        )
+    return Sample(settings, rows, skipped, unusable)
