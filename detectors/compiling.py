@@ -19,7 +19,8 @@ Record: TypeAlias = Any
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Kernels allocate nothing, so they can do without reference counting, which would dominate their cost.
-KERNEL_OPTIONS = {"error_model": "numpy", "_nrt": False}
+# `forceinline` is always stated, or it would pass from a caller to all that it calls.
+KERNEL_OPTIONS = {"error_model": "numpy", "_nrt": False, "forceinline": False}
 
 
 def kernel(function: Function) -> Function:
@@ -29,7 +30,7 @@ def kernel(function: Function) -> Function:
 
 def inlined(function: Function) -> Function:
     """A `kernel` so small or so hot that the call would show."""
-    return cast(Function, register_jitable(forceinline=True, **KERNEL_OPTIONS)(function))
+    return cast(Function, register_jitable(**KERNEL_OPTIONS | {"forceinline": True})(function))
 
 
 def allocating(function: Function) -> Function:

@@ -6,15 +6,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from driftline.detectors.alarm import QUIET
-from driftline.detectors.compiling import Record, allocating, entry_point, kernel
+from driftline.detectors.compiling import Record, allocating, entry_point, inlined, kernel
 from driftline.detectors.edist2 import DRIFT
 from driftline.ensemble import growth, layout, learner, step
 from driftline.ensemble.blocks import new_block, resized
 from driftline.ensemble.events import JOINED, NONE, Batch
 from driftline.ensemble.model import Block, Model
 from driftline.ensemble.policy import BLOCK_OPEN
+from driftline.ensemble.prefetching import CACHE_LINE, prefetch
 from driftline.ensemble.schema import rebuild_column_index
 from driftline.ensemble.waiting import rebuild_ticket_index
+
+NOTHING, MORE_ROOM, EVIDENCE = range(3)  # what a kernel, which cannot allocate, may stop to ask for
+PREFETCHED_BYTES = 4608  # all of a young model
 
 Blocks: TypeAlias = Any
 """A typed list of blocks. An empty block stands for a model that has yet to see its first event."""
@@ -46,41 +50,72 @@ def run_batch(
     For each episode change, `evidence` gains a copy of the model as it then stood, without its trees.
     """
     settings, work = shared.settings[0], shared.work[0]
-    levels = episodes = 0
-    for position in order:
-        event, result = batch.events[position], out.results[position]
-        cells = batch.cells[event.first_cell : event.end_cell]
-        if len(blocks[event.slot]) == 0:
-            blocks[event.slot] = _first_block(settings, work, shared.seeds[event.slot])
-        model = Model(blocks[event.slot], settings, work)
-        kind, ticket = step.take_in_hand(model, event, cells)
-        while kind == step.NEEDS_ROOM:
-            blocks[event.slot] = _moved(blocks[event.slot], settings, work)
-            model = Model(blocks[event.slot], settings, work)
-            kind, ticket = step.take_in_hand(model, event, cells)
+    work.events_done = work.level_changes = work.episode_changes = 0
+    while work.events_done < len(order):
+        slot = batch.events[order[work.events_done]].slot
+        block = blocks[slot]
+        if len(block) == 0:
+            block = blocks[slot] = _first_block(settings, work, shared.seeds[slot])
+        prefetch(block, PREFETCHED_BYTES)
+        wanted = _run_key(Model(block, settings, work), batch, order, out)
+        if wanted == MORE_ROOM:
+            blocks[slot] = _moved(block, settings, work)
+        elif wanted == EVIDENCE:
+            evidence.append(resized(block, work.room))
+    return work.level_changes, work.episode_changes
 
-        model.state.events += 1
-        result.kind, result.level, result.repeated_id = kind, model.detector.level, False
-        result.prediction, result.confidence, result.label_probability = NONE, 0.0, 0.0
-        if kind > JOINED:
-            continue
-        classes = step.answer(model, event, ticket, result)
-        _report_shares(model, classes, out.shares[position])
-        if event.label == NONE:
-            continue
 
-        action, change = step.learn_label(model, event, classes, result)
-        if action != BLOCK_OPEN and (model.detector.level != result.level or result.level == DRIFT):
-            notice = out.level_changes[levels]
-            notice.event, notice.previous, notice.action = position, result.level, action
-            _report_level(model, notice)
-            levels += 1
-        if change != QUIET:
-            out.episode_changes[episodes].event, out.episode_changes[episodes].change = position, change
-            _plan_evidence(model)
-            evidence.append(resized(blocks[event.slot], work.room))
-            episodes += 1
-    return levels, episodes
+@kernel
+def _run_key(model: Model, batch: Batch, order: NDArray[np.int64], out: Outputs) -> int:
+    """Go on until another key's event is next, or a block with `work.room` is wanted."""
+    work = model.work
+    slot = batch.events[order[work.events_done]].slot
+    while work.events_done < len(order) and batch.events[order[work.events_done]].slot == slot:
+        _prefetch_events(batch, order[work.events_done :])
+        wanted = _run_event(model, batch, order[work.events_done], out)
+        work.events_done += wanted != MORE_ROOM
+        if wanted != NOTHING:
+            return wanted
+    return NOTHING
+
+
+@inlined
+def _prefetch_events(batch: Batch, coming: NDArray[np.int64]) -> None:
+    if len(coming) > 2:
+        prefetch(batch.events[coming[2] :], 2 * CACHE_LINE)
+        event = batch.events[coming[1]]
+        prefetch(batch.cells[event.first_cell : event.end_cell], PREFETCHED_BYTES)
+
+
+@inlined
+def _run_event(model: Model, batch: Batch, position: int, out: Outputs) -> int:
+    event, result, work = batch.events[position], out.results[position], model.work
+    kind, ticket = step.take_in_hand(model, event, batch.cells[event.first_cell : event.end_cell])
+    if kind == step.NEEDS_ROOM:
+        return MORE_ROOM
+    model.state.events += 1
+    result.kind, result.level, result.repeated_id = kind, model.detector.level, False
+    result.prediction, result.confidence, result.label_probability = NONE, 0.0, 0.0
+    if kind > JOINED:
+        return NOTHING
+    classes = step.answer(model, event, ticket, result)
+    _report_shares(model, classes, out.shares[position])
+    if event.label == NONE:
+        return NOTHING
+
+    action, change = step.learn_label(model, event, classes, result)
+    if action != BLOCK_OPEN and (model.detector.level != result.level or result.level == DRIFT):
+        notice = out.level_changes[work.level_changes]
+        notice.event, notice.previous, notice.action = position, result.level, action
+        _report_level(model, notice)
+        work.level_changes += 1
+    if change == QUIET:
+        return NOTHING
+    episode = out.episode_changes[work.episode_changes]
+    episode.event, episode.change = position, change
+    work.episode_changes += 1
+    _plan_evidence(model)
+    return EVIDENCE
 
 
 @allocating
@@ -100,7 +135,7 @@ def _moved(block: Block, settings: Record, work: Record) -> Block:
     return block
 
 
-@kernel
+@inlined
 def _report_shares(model: Model, classes: int, shares: NDArray[np.void]) -> None:
     for label in range(len(shares)):
         known = label < classes

@@ -9,12 +9,11 @@ from numpy.typing import NDArray
 from driftline.ensemble.batch import Outputs, Shared, run_batch
 from driftline.ensemble.census import FIRING, take_census
 from driftline.ensemble.events import EPISODE_CHANGE, LEVEL_CHANGE, NONE, RESULT, SHARE, Batch
-from driftline.ensemble.layout import CLASSES
 from driftline.ensemble.limits import MAX_CLASSES
 from driftline.ensemble.model import Block, Model
 from driftline.ensemble.settings import EnsembleSettings
-from driftline.ensemble.storage import get_block, no_blocks, put_block
-from driftline.ensemble.workspace import COUNTERS, WORK, pack_settings
+from driftline.ensemble.storage import count_classes, get_block, no_blocks, put_block
+from driftline.ensemble.workspace import COUNTERS, new_work, pack_settings
 
 BLANK = np.zeros(0, np.uint8)
 
@@ -42,7 +41,7 @@ class KeyedEnsemble:
     def __init__(self, settings: EnsembleSettings) -> None:
         self.settings = settings
         self._blocks = no_blocks()
-        self._shared = Shared(pack_settings(settings), np.zeros(1, WORK), np.zeros(0, np.int64))
+        self._shared = Shared(pack_settings(settings), new_work(), np.zeros(0, np.int64))
 
     def start(
         self, slots: Sequence[int] | NDArray[np.int64], seeds: Sequence[int] | NDArray[np.int64]
@@ -57,14 +56,14 @@ class KeyedEnsemble:
     def learn(self, batch: Batch, *, probabilities: bool = False) -> Learned:
         """Predict each event, then learn it if it has a label. The slots must have been started."""
         count, slots = len(batch.events), batch.events["slot"]
+        # Taking a key's events together keeps its model in the processor's cache.
+        order = np.sort(slots << 32 | np.arange(count)) & 0xFFFFFFFF
         out = Outputs(
             np.empty(count, RESULT),
-            np.zeros((count, self._most_classes(batch) if probabilities else 0), SHARE),
+            np.zeros((count, self._most_classes(batch, order) if probabilities else 0), SHARE),
             np.empty(count, LEVEL_CHANGE),
             np.empty(count, EPISODE_CHANGE),
         )
-        # Taking a key's events together keeps its model in the processor's cache.
-        order = np.sort(slots << 32 | np.arange(count)) & 0xFFFFFFFF
         evidence = no_blocks()
         levels, episodes = run_batch(self._blocks, evidence, self._shared, batch, order, out)
         level_changes = out.level_changes[:levels]
@@ -103,22 +102,8 @@ class KeyedEnsemble:
     def _view(self, block: Block) -> Model:
         return Model(block, self._shared.settings.view(np.recarray)[0])
 
-    def _most_classes(self, batch: Batch) -> int:
-        blocks = (self.block(slot) for slot in np.unique(batch.events["slot"]).tolist())
-        known = max((Model(block).room[CLASSES] for block in blocks if len(block)), default=0)
-        return min(known + len(np.setdiff1d(batch.events["label"], NONE)), MAX_CLASSES)
-
-
-def concatenated(parts: Sequence[Learned]) -> Learned:
-    """What consecutive batches gave, as if they had been one."""
-    if len(parts) == 1:
-        return parts[0]
-    results = np.concatenate([part.results for part in parts])
-    shares = np.zeros((len(results), max(part.shares.shape[1] for part in parts)), SHARE)
-    episode_changes, start = [], 0
-    for part in parts:
-        shares[start : start + len(part.results), : part.shares.shape[1]] = part.shares
-        part.level_changes["event"] += start
-        episode_changes += [change._replace(event=change.event + start) for change in part.episode_changes]
-        start += len(part.results)
-    return Learned(results, shares, np.concatenate([part.level_changes for part in parts]), episode_changes)
+    def _most_classes(self, batch: Batch, order: NDArray[np.int64]) -> int:
+        known, possible = count_classes(self._blocks, self._shared, batch.events, order)
+        if possible > known:
+            possible = min(possible, known + len(np.setdiff1d(batch.events["label"], NONE)))
+        return min(possible, MAX_CLASSES)

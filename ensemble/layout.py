@@ -17,7 +17,7 @@ LEAVES, ROWS, REFERENCE_ROWS, WAITING, WAITING_SLOTS = range(8, 13)
 DIMENSIONS = 13
 
 # Voters that are not trees. The members follow them, in seat order.
-NEAREST, NEIGHBOURHOOD, LAST_LABEL, LABEL_PAIRS, FIRST_MEMBER = range(5)
+NEAREST, NEIGHBOURHOOD, LAST_LABEL, FIRST_MEMBER = range(4)
 
 NO_CLASS = -1
 FREE = 0  # the owner of an unused branch or leaf; a member's are marked with its seat + 1
@@ -27,11 +27,10 @@ STATE = np.dtype(
         ("events", "i8"),
         ("labelled", "i8"),  # learned, and so entered in the window
         ("correct", "i8"),
-        ("fields", "i4"),
-        ("columns", "i4"),
-        ("classes", "i4"),
-        ("leaves", "i4"),
-        ("streak", "f8"),  # the faded share of labels that repeated the one before
+        ("fields", "i8"),
+        ("columns", "i8"),
+        ("classes", "i8"),
+        ("leaves", "i8"),
         ("waiting_first", "i4"),  # entries before it are closed
         ("waiting_end", "i4"),
         ("waiting_open", "i8"),
@@ -44,7 +43,6 @@ POLICY = np.dtype(
         ("block_rows", "i8"),  # W0 is the newest rows of the window
         ("warning_rows", "i8"),  # and Wwarning those just before
         ("unlearned_rows", "i8"),
-        ("calm_blocks", "i8"),
         ("warnings", "i8"),
         ("drifts", "i8"),
     ]
@@ -59,7 +57,7 @@ MEMBER = np.dtype(
     ]
 )
 
-VOTER = np.dtype([("weight", "f8"), ("energy", "f8")])
+VOTER = np.dtype([("weight", "f8"), ("energy", "f8")])  # energy: the faded square of its gradient
 
 FIELD = np.dtype(
     [
@@ -68,7 +66,7 @@ FIELD = np.dtype(
         ("categorical", "u2"),
         ("is_clock", "u2"),
         ("seen", "u4"),
-        ("relevance", "f4"),
+        ("relevance", "f4"),  # its weight in the distance between events
         ("origin", "f8"),  # the window holds differences from it, which fit in 32 bits
         ("centre", "f8"),
         ("inverse_scale", "f8"),  # zero until the field has varied
@@ -79,7 +77,7 @@ FIELD = np.dtype(
 
 COLUMN = np.dtype([("symbol", "i8"), ("field", "u4"), ("categorical", "u4")])
 
-CLASS = np.dtype([("symbol", "i8"), ("error", "f4"), ("usual_error", "f4"), ("share", "f8")])
+CLASS = np.dtype([("symbol", "i8"), ("error", "f4"), ("usual_error", "f4")])
 
 BRANCH = np.dtype(
     [
@@ -106,7 +104,8 @@ LEAF = np.dtype(
 
 TALLY = np.dtype([("seen", "f8"), ("inherited", "f4"), ("bias", "f4")])
 
-MOMENTS = np.dtype([("count", "f8"), ("mean", "f8"), ("squares", "f8"), ("low", "f8"), ("high", "f8")])
+# Of one class in one column of a leaf, measured from the field's origin.
+MOMENTS = np.dtype([("count", "f4"), ("mean", "f4"), ("squares", "f8"), ("low", "f4"), ("high", "f4")])
 
 ANSWER = np.dtype([("label", "u2"), ("wrong", "u2")])
 

@@ -4,13 +4,11 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
-import numpy as np
 from numba.extending import overload_method
 
-from driftline.detectors.arithmetic import log
 from driftline.detectors.compiling import KERNEL_OPTIONS, inlined, kernel
 from driftline.ensemble import policy, tree, voting, window
-from driftline.ensemble.layout import LABEL_PAIRS, LAST_LABEL, NEAREST, NEIGHBOURHOOD, NO_CLASS
+from driftline.ensemble.layout import LAST_LABEL, NO_CLASS
 from driftline.ensemble.leaves import likeliest
 from driftline.ensemble.model import Model, ModelType
 from driftline.ensemble.neighbours import find_neighbours, learn_relevance, neighbours_opine
@@ -24,16 +22,14 @@ def begin(model: Model, seed: int) -> None:
     for seat in range(model.settings.members):
         policy.admit(model, seat)
     if model.settings.stacked:
-        model.voters[NEAREST].weight = model.voters[NEIGHBOURHOOD].weight = model.settings.tune[28]
-        for voter in range(4):
-            model.voters[voter].energy = 0.3
+        voting.seat_other_voters(model)
 
 
 @kernel
 def predict(model: Model) -> int:
     """The likeliest class of the event in hand, or NO_CLASS. The probabilities are in `work.verdict`."""
     prepare_inputs(model)
-    classes = np.int64(model.state.classes)
+    classes = model.state.classes
     if classes == 0:
         return NO_CLASS
     consult_members(model)
@@ -41,7 +37,7 @@ def predict(model: Model) -> int:
     if model.settings.stacked:
         find_neighbours(model)
         neighbours_opine(model)
-        _recent_labels_opine(model)
+        _last_label_opines(model)
     voting.decide(model, classes)
     return likeliest(model.work.verdict, classes)
 
@@ -55,13 +51,12 @@ def consult_members(model: Model) -> None:
 
 
 @inlined
-def _recent_labels_opine(model: Model) -> None:
+def _last_label_opines(model: Model) -> None:
     """Labels often come in runs."""
     opinions = model.work.opinions
     for label in range(model.state.classes):
         opinions[LAST_LABEL, label] = 0.0
-        opinions[LABEL_PAIRS, label] = model.classes[label].share * model.settings.tune[30]
-    opinions[LAST_LABEL, model.answers[window.row_at(model, 0)].label] = model.settings.tune[29]
+    opinions[LAST_LABEL, model.answers[window.row_at(model, 0)].label] = 1.0
 
 
 @kernel
@@ -71,8 +66,6 @@ def learn(model: Model, wrong: bool, classes_at_verdict: int) -> int:
     if settings.stacked and work.label < classes_at_verdict:
         voting.learn_trust(model, classes_at_verdict, work.label, model.state.labelled)
         learn_relevance(model)
-    for label in range(model.state.classes):
-        model.classes[label].share += settings.tune[31] * ((label == work.label) - model.classes[label].share)
     if settings.eager:
         for seat in range(len(model.members)):
             if model.members[seat].active:

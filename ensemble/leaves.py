@@ -51,34 +51,46 @@ def likeliest(shares: Shares, classes: int) -> int:
 @inlined
 def answer_linear(model: Model, leaf: int, shares: Shares) -> None:
     """A softmax regression on the standardised inputs."""
-    work, classes = model.work, np.int64(model.state.classes)
-    tallies, slopes = model.tallies[leaf], model.slopes[leaf]
-    for label in range(classes):
-        score = np.float64(tallies[label].bias)
-        for item in range(work.present):
-            score += slopes[label, work.column[item]] * work.input[item]
-        shares[label] = score
+    classes = model.state.classes
+    shares[0] = 0.0
+    for label in range(_first_modelled(model), classes):
+        shares[label] = _score(model, leaf, label)
     softmax(shares, classes)
+
+
+@inlined
+def _first_modelled(model: Model) -> int:
+    """Of two classes, one score says all, so the first stays at zero."""
+    return int(model.state.classes == 2)
+
+
+@inlined
+def _score(model: Model, leaf: int, label: int) -> float:
+    work, slopes = model.work, model.slopes[leaf, label]
+    score = np.float64(model.tallies[leaf, label].bias)
+    for item in range(work.present):
+        score += slopes[work.column[item]] * work.input[item]
+    return float(score)
 
 
 @inlined
 def learn_linear(model: Model, leaf: int, shares: Shares, rate: float) -> None:
     """One gradient step, from the `shares` that the leaf answered."""
-    work, tallies, slopes = model.work, model.tallies[leaf], model.slopes[leaf]
-    for label in range(model.state.classes):
+    work, first = model.work, _first_modelled(model)
+    for label in range(first, model.state.classes):
         gradient = (label == work.label) - shares[label]
         if abs(gradient) < NEGLIGIBLE_GRADIENT:
             continue
-        step = rate * gradient
-        tallies[label].bias += step * model.settings.tune[4]
+        step, slopes = rate * gradient * (1 + first), model.slopes[leaf, label]  # a lone score moves for both
+        model.tallies[leaf, label].bias += step
         for item in range(work.present):
-            slopes[label, work.column[item]] += step * work.input[item]
+            slopes[work.column[item]] += step * work.input[item]
 
 
 @kernel
 def answer_majority(model: Model, leaf: int, shares: Shares) -> None:
     """The classes' shares of the events that reached the leaf."""
-    classes = np.int64(model.state.classes)
+    classes = model.state.classes
     for label in range(classes):
         shares[label] = model.tallies[leaf, label].seen + model.tallies[leaf, label].inherited
     normalise(shares, classes)
@@ -87,7 +99,7 @@ def answer_majority(model: Model, leaf: int, shares: Shares) -> None:
 @kernel
 def answer_bayes(model: Model, leaf: int, shares: Shares) -> None:
     """Naive Bayes, with a Gaussian for each number and smoothed counts for each category."""
-    classes = np.int64(model.state.classes)
+    classes = model.state.classes
     answer_majority(model, leaf, shares)
     if model.leaves[leaf].seen == 0:
         return
@@ -119,7 +131,7 @@ def _log_likelihood(model: Model, leaf: int, label: int) -> float:
 @kernel
 def compare_bayes_with_majority(model: Model, leaf: int, weight: float) -> None:
     """Keep score of which would have got the event in hand right."""
-    work, classes = model.work, np.int64(model.state.classes)
+    work, classes = model.work, model.state.classes
     answer_bayes(model, leaf, work.left)
     answer_majority(model, leaf, work.right)
     bayes_right = likeliest(work.left, classes) == work.label
@@ -138,8 +150,11 @@ def count_event(model: Model, leaf: int, weight: float) -> None:
         moments, reading = of_class[work.column[item]], work.reading[item]
         if moments.count == 0:
             moments.mean = moments.low = moments.high = reading
-        moments.count += weight
-        gap = reading - moments.mean
-        moments.mean += gap * weight / moments.count
-        moments.squares += weight * gap * (reading - moments.mean)
-        moments.low, moments.high = min(moments.low, reading), max(moments.high, reading)
+        count, gap = moments.count + weight, reading - moments.mean
+        shift = gap * weight / count
+        moments.count, moments.mean = count, moments.mean + shift
+        moments.squares += weight * gap * (gap - shift)
+        moments.low, moments.high = (
+            min(moments.low, np.float32(reading)),
+            max(moments.high, np.float32(reading)),
+        )

@@ -7,6 +7,7 @@ from typing import Any
 
 import numba
 import numpy as np
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.typing.templates import AttributeTemplate
@@ -89,7 +90,10 @@ def _type_constructor(_: Any) -> Any:
 def _construct(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     model = cgutils.create_struct_proxy(signature.return_type)(context, builder)
     block = context.make_array(signature.args[0])(context, builder, arguments[0])
-    model.header = builder.bitcast(block.data, cgutils.int32_t.as_pointer())
+    # Passing the address through empty assembly keeps reads of the header from moving before this point.
+    words = cgutils.int32_t.as_pointer()
+    address = builder.bitcast(block.data, words)
+    model.header = builder.asm(ir.FunctionType(words, [words]), "", "=r,0,~{memory}", [address], True)
     model.settings, model.work = arguments[1:]
     return model._getvalue()
 
@@ -103,7 +107,10 @@ def _lower_attribute(name: str) -> None:
             return _array(context, builder, _ATTRIBUTES[name], model.header, [cgutils.intp_t(DIMENSIONS)])
 
         def header_word(index: int) -> Any:
-            return builder.zext(builder.load(cgutils.gep(builder, model.header, index)), cgutils.intp_t)
+            word = builder.load(cgutils.gep(builder, model.header, index))
+            # A header never changes. Told so, the compiler need not read it again after every write.
+            word.set_metadata("invariant.load", builder.module.add_metadata([]))
+            return builder.zext(word, cgutils.intp_t)
 
         offset = builder.mul(header_word(DIMENSIONS + list(REGIONS).index(name)), cgutils.intp_t(ALIGNMENT))
         start = builder.gep(builder.bitcast(model.header, cgutils.voidptr_t), [offset])

@@ -5,7 +5,7 @@ They know what trees are slow to learn: curved boundaries, many classes, and a k
 
 import numpy as np
 
-from driftline.detectors.arithmetic import exp, log
+from driftline.detectors.arithmetic import log
 from driftline.detectors.compiling import Record, inlined, kernel
 from driftline.ensemble.layout import NEAREST, NEIGHBOURHOOD
 from driftline.ensemble.limits import MAX_WINDOW
@@ -15,15 +15,22 @@ from driftline.ensemble.window import row_at
 from driftline.ensemble.workspace import NEIGHBOURS
 
 ROW_MASK = MAX_WINDOW - 1
+# Distances are squared, and in deviations.
+LEAST_DISTANCE, CATEGORY_MISMATCH, FIELD_CEILING = 1e-3, 2.0, 9.0
+AGEING = np.float32(1 / 256)  # of a distance, for each event since
+NEAREST_SHARPNESS, NEIGHBOURHOOD_SHARPNESS = 10.0, 2.0  # how much a first vote counts against none
+# How relevance is learned.
+LASTING_RATE, HASTE, SETTLING_EVENTS = 0.06, 5.0, 100
+RETURN_TO_EQUAL = 0.01
 
 
 @inlined
 def _metric(model: Model, field: Record) -> tuple[np.float32, np.float32]:
     """A field adds min((gap × stretch)², ceiling) to a distance, and the ceiling if a side is missing."""
     if field.categorical:
-        return np.float32(1e6), np.float32(field.relevance * field.relevance * model.settings.tune[9])
+        return np.float32(1e6), np.float32(field.relevance * field.relevance * CATEGORY_MISMATCH)
     stretch = min(field.relevance * field.inverse_scale, MAX_STORED)
-    return np.float32(stretch), np.float32(field.relevance * field.relevance * model.settings.tune[10])
+    return np.float32(stretch), np.float32(field.relevance * field.relevance * FIELD_CEILING)
 
 
 @inlined
@@ -38,7 +45,7 @@ def find_neighbours(model: Model) -> None:
     work, rows = model.work, min(model.state.labelled, model.settings.window)
     distances, ranks = work.distances, work.ranks
     for row in range(rows):
-        distances[row] = model.settings.tune[11]
+        distances[row] = LEAST_DISTANCE
     for position in range(model.state.fields):
         field, value = model.fields[position], work.values[position]
         if np.isnan(value) or field.is_clock:
@@ -51,11 +58,10 @@ def find_neighbours(model: Model) -> None:
     # Positive floats sort as their bits do. With the row in the low bits, each neighbour is then one
     # branch-free minimum over integers, which the processor takes many at a time.
     newest, length = np.int32(row_at(model, 0)), np.int32(model.settings.window)
-    ageing = np.float32(model.settings.tune[12] / 256)
     for row in range(rows):
         age = np.int32(newest - row)
         age = np.int32(age + length) if age < 0 else age
-        distances[row] *= np.float32(1) + ageing * np.float32(age)
+        distances[row] *= np.float32(1) + AGEING * np.float32(age)
         ranks[row] = (np.float32(distances[row]).view(np.int32) & ~ROW_MASK) | row
     work.neighbour_count = min(rows, NEIGHBOURS)
     floor = np.uint32(0)
@@ -70,7 +76,7 @@ def find_neighbours(model: Model) -> None:
 @kernel
 def neighbours_opine(model: Model) -> None:
     """One opinion from the closest few neighbours, and a broader one from all."""
-    work, answers, tune = model.work, model.answers, model.settings.tune
+    work, answers = model.work, model.answers
     near, broad = work.opinions[NEAREST], work.opinions[NEIGHBOURHOOD]
     for label in range(model.state.classes):
         near[label] = broad[label] = 0.0
@@ -79,11 +85,10 @@ def neighbours_opine(model: Model) -> None:
         row = work.neighbours[place]
         closeness = closest / work.distances[row]
         near[answers[row].label] += closeness * closeness * closeness
-        broad[answers[row].label] += 1 / (1 + place * tune[13])
+        broad[answers[row].label] += 1
     for label in range(model.state.classes):
-        if broad[label]:
-            near[label] = log(1 + near[label] * tune[14])
-            broad[label] = log(1 + broad[label] * tune[15])
+        near[label] = log(1 + near[label] * NEAREST_SHARPNESS)
+        broad[label] = log(1 + broad[label] * NEIGHBOURHOOD_SHARPNESS)
 
 
 @kernel
@@ -98,9 +103,7 @@ def learn_relevance(model: Model) -> None:
             miss = row
     if hit < 0 or miss < 0:
         return
-    tune = model.settings.tune
-    total = 0.0
-    to_hit = to_miss = tune[11]
+    to_hit = to_miss = LEAST_DISTANCE
     for position in range(model.state.fields):
         field, value = model.fields[position], work.values[position]
         work.hit[position] = work.miss[position] = 0.0
@@ -111,17 +114,20 @@ def learn_relevance(model: Model) -> None:
         work.miss[position] = _term(model.window[position, miss] - here, stretch, ceiling)
         to_hit += work.hit[position]
         to_miss += work.miss[position]
-    rate = (
-        (tune[16] + tune[17] / (100 + model.state.labelled))
-        * 4
-        * to_hit
-        * to_miss
-        / ((to_hit + to_miss) * (to_hit + to_miss))
-    )
-    for position in range(model.state.fields):
-        field = model.fields[position]
-        pull = work.miss[position] / to_miss - work.hit[position] / to_hit
-        field.relevance += rate * (pull * field.relevance + tune[18] * (1 - field.relevance))
+    _reweigh_fields(model, to_hit, to_miss)
+
+
+@inlined
+def _reweigh_fields(model: Model, to_hit: float, to_miss: float) -> None:
+    work, fields, total = model.work, model.fields[: model.state.fields], 0.0
+    # Close calls teach the most.
+    closeness = 4 * to_hit * to_miss / ((to_hit + to_miss) * (to_hit + to_miss))
+    rate = closeness * (LASTING_RATE + HASTE / (SETTLING_EVENTS + model.state.labelled))
+    per_hit, per_miss = 1 / to_hit, 1 / to_miss
+    for position in range(len(fields)):
+        field = fields[position]
+        pull = work.miss[position] * per_miss - work.hit[position] * per_hit
+        field.relevance += rate * (pull * field.relevance + RETURN_TO_EQUAL * (1 - field.relevance))
         total += field.relevance
-    for position in range(model.state.fields):
-        model.fields[position].relevance *= model.state.fields / total
+    for field in fields:
+        field.relevance *= len(fields) / total

@@ -8,12 +8,11 @@ from typing import Protocol
 from driftline.detectors import edist2
 from driftline.detectors.compiling import Record, inlined, kernel
 from driftline.ensemble.layout import FIRST_MEMBER
-from driftline.ensemble.voting import seat_voter
+from driftline.ensemble.voting import seat_member
 
 BLOCK_OPEN, LEARNED_BLOCK, RETRAINED, REPLACED_MEMBER, ADDED_MEMBER, DROPPED_MEMBER = range(6)
 ACTION_NAMES = ("", "learned_block", "retrained", "replaced_member", "added_member", "dropped_member")
 
-CALM_BLOCKS_TO_SHRINK = 10
 EXP_MINUS_ONE = 0.36787944117144233
 
 
@@ -68,10 +67,8 @@ def _close_block(ensemble: Ensemble) -> int:
     if level == edist2.IN_CONTROL:
         for age in range(unlearned - 1, -1, -1):
             _teach_all(ensemble, age, False)
-        policy.calm_blocks += 1
         return DROPPED_MEMBER if _shrink(ensemble) else LEARNED_BLOCK
 
-    policy.calm_blocks = 0
     if level == edist2.WARNING:
         policy.warnings += 1
         policy.warning_rows = suspect
@@ -96,7 +93,7 @@ def admit(ensemble: Ensemble, seat: int) -> None:
     """Fill an empty seat with an untrained member."""
     ensemble.members[seat].active, ensemble.members[seat].born = 1, ensemble.state.labelled
     ensemble.create(seat)
-    seat_voter(ensemble, seat)
+    seat_member(ensemble, seat)
 
 
 @kernel
@@ -116,19 +113,14 @@ def _seat_for_newcomer(ensemble: Ensemble) -> int:
     for seat in range(len(ensemble.members)):
         if not ensemble.members[seat].active:
             return seat
-        if ensemble.settings.tune[27]:
-            if ensemble.voters[FIRST_MEMBER + seat].weight < ensemble.voters[FIRST_MEMBER + oldest].weight:
-                oldest = seat
-        elif ensemble.members[seat].born < ensemble.members[oldest].born:
+        if ensemble.members[seat].born < ensemble.members[oldest].born:
             oldest = seat
     return oldest
 
 
 @inlined
 def _shrink(ensemble: Ensemble) -> bool:
-    """After a calm spell, an ensemble that has grown drops its least trusted member."""
-    if ensemble.policy.calm_blocks % CALM_BLOCKS_TO_SHRINK:
-        return False
+    """Back in control, an ensemble that has grown drops its least trusted member, or of equals the oldest."""
     active, weakest, least = 0, 0, (0.0, 0)
     for seat in range(len(ensemble.members)):
         if ensemble.members[seat].active:

@@ -7,24 +7,24 @@ import numpy as np
 from driftline.detectors.compiling import Record, inlined, kernel
 from driftline.ensemble.limits import MAX_READING
 from driftline.ensemble.model import Model
-from driftline.ensemble.workspace import SCALING_SAMPLE
 
 MAX_INPUT = 4.0  # in deviations
-FENCE_SPREADS = 12.0  # readings further than this many spreads beyond the bulk are wild
-CLOCK_SAMPLE = 12
+TAME_SPREADS = 12.0  # readings further than this many spreads beyond the bulk are wild
+FENCE_LEEWAY = 0.25  # of the range of tame readings
+SAMPLE_SIZE = 24
+CLOCK_SAMPLE = 12  # rises, with no fall, that mark a counter or a timestamp
+LEAST_SCALE_IN_RANGES = 0.2
+SCALE_TOLERANCE, CENTRE_TOLERANCE = 1.5, 0.5  # a factor, and a share of the scale
 MAX_STORED = 1e37
 MIN_SCALE = 1e-30
-LOST_PRECISION = 1e4
-WILD_SHRINKAGE = 50.0
+LOST_PRECISION = 1e4  # spreads from the origin at which 32 bits get coarse
+WILD_SHRINKAGE = 50.0  # a scale that falls by this factor was made of wild readings
 
 
 @inlined
 def stored(field: Record, value: float) -> float:
     """A value as the window holds it."""
-    difference = value - field.origin
-    if abs(difference) > MAX_STORED:
-        return math.copysign(MAX_STORED, difference)
-    return float(difference)
+    return float(min(max(value - field.origin, -MAX_STORED), MAX_STORED))
 
 
 @kernel
@@ -37,9 +37,10 @@ def prepare_inputs(model: Model) -> None:
         if np.isnan(value) or field.is_clock:
             continue
         if field.categorical:
-            column, reading, standard = np.uint32(value), 1.0, model.settings.tune[0]
+            column, reading, standard = np.uint32(value), 1.0, 1.0
         else:
-            column, reading = np.uint32(field.column), min(max(value, field.low_fence), field.high_fence)
+            column = np.uint32(field.column)
+            reading = stored(field, min(max(value, field.low_fence), field.high_fence))
             standard = min(max((value - field.centre) * field.inverse_scale, -MAX_INPUT), MAX_INPUT)
         work.column[present], work.reading[present], work.input[present] = column, reading, standard
         energy += standard * standard
@@ -61,9 +62,11 @@ def rescale(model: Model, position: int) -> None:
             end -= 1
     margin = (count + 1) // 5
     low, high = sample[margin], sample[count - 1 - margin]
-    reach = FENCE_SPREADS * (high - low) if high > low else MAX_READING
-    field.low_fence, field.high_fence = field.origin + low - reach, field.origin + high + reach
-    _standardise(model, position, low - reach, high + reach)
+    reach = TAME_SPREADS * (high - low) if high > low else MAX_READING
+    least, most = _standardise(model, position, low - reach, high + reach)
+    # One wild reading must not stretch the range in which the trees look for thresholds.
+    leeway = FENCE_LEEWAY * (most - least) if high > low else MAX_READING
+    field.low_fence, field.high_fence = field.origin + least - leeway, field.origin + most + leeway
 
     newest = stored(field, model.work.values[position])
     if low <= np.float32(newest) <= high and abs(newest) > LOST_PRECISION * (high - low):
@@ -72,16 +75,18 @@ def rescale(model: Model, position: int) -> None:
 
 @kernel
 def _take_sample(model: Model, position: int) -> int:
-    """Copy evenly spaced values of the field into the sample, newest first."""
-    labelled, length = model.state.labelled, model.settings.window
-    rows = min(labelled, length, 4 * model.fields[position].seen)
-    count = 0
-    for age in range(0, rows, -(-rows // SCALING_SAMPLE)):
-        value = model.window[position, (labelled - 1 - age) % length]
-        if not np.isnan(value):
-            model.work.sample[count] = value
-            count += 1
-    return count
+    """Copy evenly spaced values of the field into the sample, newest first, and count them."""
+    sample, values, present = model.work.sample, model.window[position], 0
+    rows = min(model.state.labelled, model.settings.window)
+    newest = (model.state.labelled - 1) % model.settings.window
+    for age in range(rows):
+        sample[present] = values[newest - age if age <= newest else newest - age + rows]
+        present += not np.isnan(sample[present])
+    stride = -(-present // SAMPLE_SIZE)
+    count = -(-present // stride)
+    for place in range(count):
+        sample[place] = sample[place * stride]
+    return int(count)
 
 
 @inlined
@@ -96,7 +101,8 @@ def _only_rises(model: Model, count: int) -> bool:
 
 
 @kernel
-def _standardise(model: Model, position: int, low: float, high: float) -> None:
+def _standardise(model: Model, position: int, low: float, high: float) -> tuple[float, float]:
+    """Take the centre and scale from the readings between `low` and `high`. Returns their range."""
     field, pivot = model.fields[position], model.work.sample[0]
     pivot = min(max(pivot, low), high)
     count, total, squares, least, most = 0, 0.0, 0.0, high, low
@@ -109,16 +115,21 @@ def _standardise(model: Model, position: int, low: float, high: float) -> None:
             least, most = min(least, value), max(most, value)
     mean = total / count
     # The range keeps a flag that is rarely set from looking enormous when it is.
-    scale = max(math.sqrt(max(squares / count - mean * mean, 0.0)), (most - least) * model.settings.tune[1])
-    if scale < MIN_SCALE:
-        return
-    centre, growth = field.origin + pivot + mean, scale * field.inverse_scale
+    scale = max(math.sqrt(max(squares / count - mean * mean, 0.0)), (most - least) * LEAST_SCALE_IN_RANGES)
+    if scale >= MIN_SCALE:
+        _set_scale(model, field, field.origin + pivot + mean, scale)
+    return least, most
+
+
+@inlined
+def _set_scale(model: Model, field: Record, centre: float, scale: float) -> None:
+    growth = scale * field.inverse_scale
     if 0 < growth < 1 / WILD_SHRINKAGE:
-        _forget_moments(model, np.int64(field.column))
+        _forget_moments(model, int(field.column))
     # Every change of scale disturbs the linear leaves, so small ones are let pass.
     if (
-        not 1 / model.settings.tune[2] < growth < model.settings.tune[2]
-        or abs(centre - field.centre) > model.settings.tune[3] * scale
+        not 1 / SCALE_TOLERANCE < growth < SCALE_TOLERANCE
+        or abs(centre - field.centre) > CENTRE_TOLERANCE * scale
     ):
         field.centre, field.inverse_scale = centre, 1 / scale
 
@@ -138,4 +149,11 @@ def _move_origin(model: Model, position: int) -> None:
     old_origin, field.origin = field.origin, origin
     for rows in (model.window[position], model.reference[position]):
         for row in range(len(rows)):
-            rows[row] = stored(field, old_origin + rows[row])
+            if not np.isnan(rows[row]):
+                rows[row] = stored(field, old_origin + rows[row])
+    for leaf in range(len(model.leaves)):
+        for label in range(model.state.classes):
+            moments = model.moments[leaf, label, field.column]
+            moments.mean = stored(field, old_origin + moments.mean)
+            moments.low = stored(field, old_origin + moments.low)
+            moments.high = stored(field, old_origin + moments.high)

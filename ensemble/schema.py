@@ -15,6 +15,7 @@ from driftline.ensemble.limits import (
     MAX_COLUMNS,
     MAX_FIELDS,
     MAX_LEAF_CELLS,
+    MAX_MODEL_CELLS,
     MAX_READING,
 )
 from driftline.ensemble.model import Model
@@ -36,8 +37,8 @@ def field_symbol(cell: Record) -> int:
 
 @inlined
 def column_symbol(cell: Record) -> int:
-    """The symbol of a cell's own column."""
-    return int(cell.name ^ cell.category)
+    """The symbol of a cell's own column. The shift keeps {"a": "b"} apart from {"b": "a"}."""
+    return int((cell.name >> 1) ^ cell.category if cell.category else cell.name)
 
 
 @inlined
@@ -58,7 +59,7 @@ def rebuild_column_index(model: Model) -> None:
     """Index every column afresh."""
     for slot in range(len(model.column_index)):
         model.column_index[slot] = 0
-    for column in range(np.int64(model.state.columns)):
+    for column in range(model.state.columns):
         _index_column(model, column)
 
 
@@ -102,6 +103,8 @@ def adopt_cells(model: Model, cells: Cells) -> tuple[int, int]:
     """
     state, work = model.state, model.work
     strangers = _gather_strangers(model, cells)
+    if _columns_left(model):
+        _sort_by_name(cells[:strangers])
     fields = columns = 0
     for cell in cells[:strangers]:
         new_field, new_category = _needs(model, cell)
@@ -121,7 +124,7 @@ def adopt_cells(model: Model, cells: Cells) -> tuple[int, int]:
         if new_category and _has_spare_column(model):
             field = model.columns[find_column(model, field_symbol(cell))].field
             model.fields[field].categories += 1
-            _add_column(model, cell, np.int64(field), column_symbol(cell))
+            _add_column(model, cell, int(field), column_symbol(cell))
         elif cell.category:
             work.capped_categories += 1
             if model.room[CANDIDATES]:
@@ -131,20 +134,25 @@ def adopt_cells(model: Model, cells: Cells) -> tuple[int, int]:
 
 @kernel
 def _gather_strangers(model: Model, cells: Cells) -> int:
-    """Move the cells that lack a column to the front, sorted by name (Shell's sort), and count them."""
+    """Move the cells that lack a column to the front, and count them."""
     strangers = 0
     for position in range(len(cells)):
         if np.isfinite(cells[position].value) and find_column(model, column_symbol(cells[position])) < 0:
             _swap(cells[strangers], cells[position])
             strangers += 1
-    gap = strangers
+    return strangers
+
+
+@kernel
+def _sort_by_name(cells: Cells) -> None:
+    """Shell's sort, since numba's own allocates."""
+    gap = len(cells)
     while gap > 1:
         gap = gap // 3 + 1
-        for position in range(gap, strangers):
+        for position in range(gap, len(cells)):
             while position >= gap and cells[position].name < cells[position - gap].name:
                 _swap(cells[position], cells[position - gap])
                 position -= gap
-    return strangers
 
 
 @inlined
@@ -175,8 +183,16 @@ def _candidate_slot(cell: Record) -> int:
 
 
 @inlined
+def _cell_cap(model: Model) -> int:
+    """The most columns × classes. Every leaf widens with them, so large trees allow fewer."""
+    return min(MAX_LEAF_CELLS, MAX_MODEL_CELLS // len(model.leaves))
+
+
+@inlined
 def _columns_left(model: Model) -> int:
-    return int(max(min(MAX_COLUMNS, MAX_LEAF_CELLS // max(model.state.classes, 1)) - model.state.columns, 0))
+    return int(
+        max(min(MAX_COLUMNS, _cell_cap(model) // max(model.state.classes, 1)) - model.state.columns, 0)
+    )
 
 
 @inlined
@@ -186,7 +202,7 @@ def _has_spare_column(model: Model) -> bool:
 
 @kernel
 def _add_field(model: Model, cell: Record) -> None:
-    position = np.int64(model.state.fields)
+    position = model.state.fields
     model.state.fields += 1
     field = model.fields[position]
     field.column, field.categorical, field.relevance = model.state.columns, cell.category != 0, 1.0
@@ -200,7 +216,7 @@ def _add_field(model: Model, cell: Record) -> None:
 
 @kernel
 def _add_column(model: Model, cell: Record, field: int, symbol: int) -> None:
-    position = np.int64(model.state.columns)
+    position = model.state.columns
     model.state.columns += 1
     column = model.columns[position]
     column.symbol, column.field, column.categorical = symbol, field, cell.category != 0
@@ -221,13 +237,13 @@ def find_class(model: Model, symbol: int) -> int:
 def can_add_class(model: Model) -> bool:
     """Whether one more class stays within the caps."""
     classes = model.state.classes + 1
-    return bool(classes <= MAX_CLASSES and classes * model.state.columns <= MAX_LEAF_CELLS)
+    return bool(classes <= MAX_CLASSES and classes * model.state.columns <= _cell_cap(model))
 
 
 @inlined
 def add_class(model: Model, symbol: int) -> int:
     """Adopt a class, for which there must be room."""
-    position = np.int64(model.state.classes)
+    position = model.state.classes
     model.state.classes += 1
     model.classes[position].symbol = symbol
     return int(position)

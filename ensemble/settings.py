@@ -13,7 +13,7 @@ class EnsembleSettings:
     members: int = 3
     """m, the number of trees in calm times."""
     extra_members: int = 0
-    """How many trees may be added during drift, to be dropped again afterwards."""
+    """How many trees may be added at drifts. Each block in control then drops the least trusted."""
     block_errors: int = 30
     """N0, the errors that close a block."""
     window: int = 4096
@@ -39,40 +39,6 @@ class EnsembleSettings:
     """The most events of one key that may wait for their labels."""
     label_wait_ms: int = 7 * 86_400_000
     """How long, in event time, an event waits for its label."""
-    tune: tuple[float, ...] = (
-        1,
-        0.2,
-        1.5,
-        0.5,
-        1,
-        2,
-        10,
-        20,
-        0.2,
-        2,
-        9,
-        1e-3,
-        1,
-        0.1,
-        5,
-        2,
-        0.02,
-        5,
-        0.01,
-        0.002,
-        0.003,
-        1,
-        30,
-        0.01,
-        0.01,
-        0,
-        0.6,
-        0,
-        0.3,
-        1,
-        2,
-        0.2,
-    )
 
     def __post_init__(self) -> None:
         bounds = {
@@ -81,11 +47,19 @@ class EnsembleSettings:
             "block_errors": (2, 100_000),
             "window": (16, MAX_WINDOW),
             "grace": (1, 1_000_000),
+            "patience": (0, 10),
+            "split_delta": (1e-300, 1),
+            "false_alerts_per_million": (1e-9, 1e6),
             "max_waiting": (1, MAX_WAITING),
+            "label_wait_ms": (0, 1 << 62),
         }
         for name, (least, most) in bounds.items():
             if not least <= getattr(self, name) <= most:
                 raise ValueError(f"{name} must be from {least} to {most}, not {getattr(self, name)}")
+        for name in ("tie_thresholds", "learning_rates"):
+            values = getattr(self, name)
+            if not values or not all(0 <= value <= 1 for value in values):
+                raise ValueError(f"{name} must be one or more numbers from 0 to 1, not {values}")
 
 
 PRESETS = {

@@ -29,7 +29,7 @@ def take_in_hand(model: Model, event: Record, cells: Cells) -> tuple[int, int]:
         return kind, ticket
 
     state = model.state
-    if waits and state.waiting_end == len(model.tickets) and 2 * state.waiting_open < state.waiting_end:
+    if waits and waiting.is_worth_compacting(model):
         waiting.compact_tickets(model)
     tickets = int(waits and state.waiting_end == len(model.tickets))
     classes = int(
@@ -57,8 +57,7 @@ def _sort_by_id(model: Model, event: Record, unknown_fields: int) -> tuple[int, 
     if event.label == NONE:
         return PREDICTED, position if is_open else NO_TICKET
     if position != NO_TICKET:
-        overdue = event.time - model.tickets[position].time > model.settings.label_wait_ms
-        if is_open and not overdue:
+        if is_open and not waiting.is_overdue(model, model.tickets[position], event.time):
             return JOINED, position
         if model.tickets[position].answered:
             return REPEAT, position
@@ -79,11 +78,11 @@ def answer(model: Model, event: Record, ticket: int, result: Record) -> int:
     joined = result.kind == JOINED
     if joined:
         waiting.recall_values(model, ticket)
-    prediction, classes = learner.predict(model), np.int64(model.state.classes)
+    prediction, classes = learner.predict(model), model.state.classes
     if joined:
         prediction, classes = (
-            np.int64(model.tickets[ticket].prediction),
-            np.int64(model.tickets[ticket].classes),
+            int(model.tickets[ticket].prediction),
+            int(model.tickets[ticket].classes),
         )
         waiting.recall_opinions(model, ticket)
         waiting.close_ticket(model, model.tickets[ticket])

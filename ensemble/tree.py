@@ -1,5 +1,7 @@
 """Hoeffding trees. A key's members share its branches and leaves, each marked with its owner."""
 
+import math
+
 import numpy as np
 
 from driftline.detectors.compiling import Record, inlined, kernel
@@ -16,7 +18,10 @@ from driftline.ensemble.limits import MAX_DEPTH, MAX_LEAVES, MAX_TREE_BYTES
 from driftline.ensemble.model import Model
 from driftline.ensemble.splitting import NO_COLUMN, Split, choose_split, divide
 
-CELL_BYTES = MOMENTS.itemsize + 4
+CELL_BYTES = MOMENTS.itemsize + 4  # and a slope
+HASTE = 2.0
+ROOT_HEAD_START, HEAD_START_PER_LEVEL = 10, 20  # in events: a deeper leaf has inherited more
+ENERGY_DAMPING = 0.2
 
 
 @inlined
@@ -53,21 +58,24 @@ def consult(model: Model, seat: int) -> None:
 @kernel
 def train(model: Model, seat: int, weight: float) -> None:
     """Teach a member the event in hand, about which it has just been consulted."""
-    settings, leaf = model.settings, np.int64(model.work.leaf[seat])
+    settings, leaf = model.settings, model.work.leaf[seat]
     node = model.leaves[leaf]
     if settings.linear_leaves:
-        # Young leaves learn faster, and wide events no faster than narrow ones.
-        haste = settings.tune[5] / (settings.tune[6] + node.seen + settings.tune[7] * node.depth)
-        rate = (settings.learning_rates[seat] + haste) / np.sqrt(
-            1 + model.work.input_energy * settings.tune[8]
-        )
-        learn_linear(model, leaf, model.work.shares[seat], weight * rate)
+        learn_linear(model, leaf, model.work.shares[seat], weight * _learning_rate(model, seat, node))
     else:
         compare_bayes_with_majority(model, leaf, weight)
     count_event(model, leaf, weight)
     if node.seen >= node.next_attempt:
         node.next_attempt = node.seen + max(settings.grace, settings.patience * node.seen)
         _attempt_split(model, seat, leaf)
+
+
+@inlined
+def _learning_rate(model: Model, seat: int, leaf: Record) -> float:
+    """Young leaves learn faster, and wide events no faster than narrow ones."""
+    haste = HASTE / (ROOT_HEAD_START + HEAD_START_PER_LEVEL * leaf.depth + leaf.seen)
+    rate = model.settings.learning_rates[seat] + haste
+    return float(rate / math.sqrt(1 + ENERGY_DAMPING * model.work.input_energy))
 
 
 @inlined
@@ -81,7 +89,7 @@ def leaf_cap(model: Model) -> int:
 def _attempt_split(model: Model, seat: int, leaf: int) -> None:
     if model.leaves[leaf].depth >= MAX_DEPTH or model.members[seat].leaves >= leaf_cap(model):
         model.work.capped_splits += 1
-    elif model.state.leaves < len(model.leaves):
+    elif model.state.leaves + model.settings.extra_members < len(model.leaves):  # newcomers need a leaf
         split = choose_split(model, leaf, model.settings.tie_thresholds[seat])
         if split.column != NO_COLUMN:
             _split(model, seat, leaf, split)
@@ -99,7 +107,8 @@ def _split(model: Model, seat: int, leaf: int, split: Split) -> None:
 
     branch, column = model.branches[position], model.columns[split.column]
     branch.owner, branch.depth, branch.left, branch.right = seat + 1, depth, ~leaf, ~sibling
-    branch.field, branch.categorical, branch.threshold = column.field, column.categorical, split.threshold
+    branch.field, branch.categorical = column.field, column.categorical
+    branch.threshold = model.fields[column.field].origin + split.threshold
     branch.missing_left = left_weight > right_weight and not column.categorical
 
     for child in (leaf, sibling):

@@ -99,7 +99,7 @@ def _room_is_sound(room: NDArray[np.int64], settings: Record) -> bool:
         and room[layout.COLUMN_SLOTS] == index_slots(room[layout.COLUMNS])
         and room[layout.CANDIDATES] in (0, CANDIDATE_SLOTS)
         and room[layout.CLASSES] <= limits.MAX_CLASSES
-        and seats <= room[layout.LEAVES] <= seats * (limits.MAX_LEAVES + 1)
+        and settings.members <= room[layout.LEAVES] <= seats * (limits.MAX_LEAVES + 1)
         and FIRST_ROWS <= room[layout.ROWS] <= settings.window
         and room[layout.REFERENCE_ROWS] in (0, REFERENCE_LENGTH)
         and room[layout.WAITING_SLOTS] == (index_slots(waiting) if waiting else 0)
@@ -214,10 +214,12 @@ def _tickets_are_sound(model: Model) -> bool:
     state, still_open = model.state, 0
     for position in range(state.waiting_end):
         ticket = model.tickets[position]
+        if ticket.fields > state.fields or ticket.classes > state.classes:
+            return False
         if not ticket.open:
             continue
         still_open += 1
-        if position < state.waiting_first or ticket.fields > state.fields or ticket.classes > state.classes:
+        if position < state.waiting_first:
             return False
         if not layout.NO_CLASS <= ticket.prediction < ticket.classes:
             return False

@@ -9,8 +9,15 @@ import math
 
 from driftline.detectors.arithmetic import log
 from driftline.detectors.compiling import Record, inlined, kernel
-from driftline.ensemble.layout import FIRST_MEMBER
+from driftline.ensemble.layout import FIRST_MEMBER, LAST_LABEL
 from driftline.ensemble.leaves import normalise, softmax
+
+LEAST_SHARE = 0.002  # bounds what a member that is sure and wrong can cost
+# Weights move fast at first and slowly ever after, in steps scaled by their recent gradients (RMSProp).
+LASTING_RATE, SETTLING_EVENTS = 0.003, 30
+FIRST_ENERGY, LEAST_ENERGY, ENERGY_FADING = 0.3, 0.01, 0.01
+FIRST_MEMBERS_WEIGHT = 0.9  # shared between them
+FIRST_NEIGHBOURS_WEIGHT = 0.3
 
 
 @kernel
@@ -23,7 +30,7 @@ def gather_opinions(ensemble: Record, classes: int) -> None:
             if not ensemble.members[seat].active:
                 opinion[label] = 0.0
             else:
-                opinion[label] = log(shares[label] + ensemble.settings.tune[19]) if stacked else shares[label]
+                opinion[label] = log(shares[label] + LEAST_SHARE) if stacked else shares[label]
 
 
 @kernel
@@ -44,19 +51,30 @@ def decide(ensemble: Record, classes: int) -> None:
 @kernel
 def learn_trust(ensemble: Record, classes: int, label: int, labelled: int) -> None:
     """Move weight towards the voters that favoured the true class more than the verdict did."""
-    work, tune = ensemble.work, ensemble.settings.tune
-    rate = tune[20] + tune[21] / (tune[22] + labelled)
+    work, rate = ensemble.work, LASTING_RATE + 1 / (SETTLING_EVENTS + labelled)
     for position in range(len(ensemble.voters)):
         voter, opinion = ensemble.voters[position], work.opinions[position]
         gradient = opinion[label]
         for other in range(classes):
             gradient -= work.verdict[other] * opinion[other]
-        voter.energy += tune[23] * (gradient * gradient - voter.energy)
-        voter.weight = max(voter.weight + rate * gradient / math.sqrt(voter.energy + tune[24]), tune[25])
+        voter.energy += ENERGY_FADING * (gradient * gradient - voter.energy)
+        voter.weight = max(voter.weight + rate * gradient / math.sqrt(voter.energy + LEAST_ENERGY), 0.0)
 
 
 @inlined
-def seat_voter(ensemble: Record, seat: int) -> None:
+def seat_member(ensemble: Record, seat: int) -> None:
     """Give a new member its first weight."""
     settings, voter = ensemble.settings, ensemble.voters[FIRST_MEMBER + seat]
-    voter.weight, voter.energy = (settings.tune[26] / settings.members if settings.stacked else 1.0), 0.3
+    voter.weight = FIRST_MEMBERS_WEIGHT / settings.members if settings.stacked else 1.0
+    voter.energy = FIRST_ENERGY
+
+
+@inlined
+def seat_other_voters(ensemble: Record) -> None:
+    """Neighbours are trusted from the start. The last label has to earn it."""
+    for position in range(FIRST_MEMBER):
+        voter = ensemble.voters[position]
+        voter.weight, voter.energy = (
+            (0.0 if position == LAST_LABEL else FIRST_NEIGHBOURS_WEIGHT),
+            FIRST_ENERGY,
+        )

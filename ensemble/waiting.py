@@ -6,9 +6,13 @@ Tickets stand in order of arrival. A closed one stays, so that a repeat can be t
 import numpy as np
 
 from driftline.detectors.compiling import Record, inlined, kernel
+from driftline.ensemble.layout import TICKET
+from driftline.ensemble.limits import MAX_WAITING_BYTES
 from driftline.ensemble.model import Model
 
 NO_TICKET = -1
+RECENT_TICKETS = 32  # kept even when closed
+TICKET_BYTES = TICKET.itemsize + 4 * 4  # with its share of the index
 
 
 @kernel
@@ -45,29 +49,63 @@ def close_ticket(model: Model, ticket: Record) -> None:
     model.state.waiting_open -= 1
 
 
+@inlined
+def most_tickets(fields: int, classes: int, voters: int) -> int:
+    """How many tickets of this width fit in MAX_WAITING_BYTES."""
+    return MAX_WAITING_BYTES // (TICKET_BYTES + 8 * fields + (8 + 4 * voters) * classes)
+
+
+@inlined
+def most_open(tickets: int) -> int:
+    """How many of so many tickets may be open, for compacting to free half of them."""
+    return tickets // 2 - RECENT_TICKETS
+
+
+@inlined
+def is_worth_compacting(model: Model) -> bool:
+    """Whether the tickets fill their room, though half could go."""
+    end = model.state.waiting_end
+    return bool(end == len(model.tickets) and model.state.waiting_open <= most_open(end))
+
+
 @kernel
 def expire_tickets(model: Model, now: int) -> None:
-    """Give up on the oldest events while they have waited too long, or are too many."""
-    state, settings = model.state, model.settings
-    while state.waiting_first < state.waiting_end:
-        ticket = model.tickets[state.waiting_first]
-        if ticket.open:
-            if now - ticket.time > settings.label_wait_ms:
-                model.work.expired_waiting += 1
-            elif state.waiting_open > settings.max_waiting:
-                model.work.capped_waiting += 1
-            else:
-                return
-            close_ticket(model, ticket)
-        state.waiting_first += 1
+    """Give up on the oldest events while they have waited too long."""
+    while model.state.waiting_open:
+        ticket = _oldest_open(model)
+        if not is_overdue(model, ticket, now):
+            return
+        close_ticket(model, ticket)
+        model.work.expired_waiting += 1
+
+
+@inlined
+def is_overdue(model: Model, ticket: Record, now: int) -> bool:
+    """Whether an event has waited too long."""
+    return bool(now - ticket.time > model.settings.label_wait_ms)
+
+
+@kernel
+def give_up_beyond(model: Model, most: int) -> None:
+    """Give up on the oldest events while more than `most` wait."""
+    while model.state.waiting_open > most:
+        close_ticket(model, _oldest_open(model))
+        model.work.capped_waiting += 1
+
+
+@inlined
+def _oldest_open(model: Model) -> Record:
+    while not model.tickets[model.state.waiting_first].open:
+        model.state.waiting_first += 1
+    return model.tickets[model.state.waiting_first]
 
 
 @kernel
 def compact_tickets(model: Model) -> None:
-    """Move the open tickets to the front."""
+    """Move the open tickets, and the most recent, to the front."""
     state, kept = model.state, 0
-    for position in range(state.waiting_first, state.waiting_end):
-        if model.tickets[position].open:
+    for position in range(state.waiting_end):
+        if model.tickets[position].open or position >= state.waiting_end - RECENT_TICKETS:
             model.tickets[kept] = model.tickets[position]
             for field in range(model.tickets[kept].fields):
                 model.ticket_values[kept, field] = model.ticket_values[position, field]
@@ -97,6 +135,8 @@ def issue_ticket(model: Model, event: Record, prediction: int) -> None:
     model.ticket_index[_index_slot(model, event.id)] = position + 1
     state.waiting_end += 1
     state.waiting_open += 1
+    fitting = most_open(most_tickets(len(model.fields), len(model.classes), len(model.voters)))
+    give_up_beyond(model, min(model.settings.max_waiting, fitting))
 
 
 @kernel

@@ -4,9 +4,10 @@ import numpy as np
 
 from driftline.detectors.compiling import inlined, kernel
 from driftline.ensemble.model import Model
-from driftline.ensemble.scaling import prepare_inputs, rescale, stored
+from driftline.ensemble.scaling import MIN_SCALE, prepare_inputs, rescale, stored
 
 RESCALE_EVERY = 256
+LEAST_CHANGE = 10 * MIN_SCALE  # enough for a field that was constant to get a scale
 REFERENCE_LENGTH = 64
 CLASS_ERROR_FADING = 0.01
 
@@ -36,7 +37,7 @@ def remember(model: Model, wrong: bool) -> None:
         window[position, row] = stored(field, value)
         # Kept from wrapping, at a multiple of RESCALE_EVERY.
         seen = field.seen = field.seen + 1 if field.seen < 1 << 30 else (1 << 29) + 1
-        first_change = field.inverse_scale == 0 and value != field.centre
+        first_change = field.inverse_scale == 0 and abs(value - field.centre) > LEAST_CHANGE
         if seen & (seen - 1) == 0 or seen % RESCALE_EVERY == 0 or first_change:
             rescale(model, position)
 

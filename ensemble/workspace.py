@@ -7,10 +7,11 @@ from numpy.typing import NDArray
 
 from driftline.ensemble.layout import DIMENSIONS, FIRST_MEMBER
 from driftline.ensemble.limits import MAX_CLASSES, MAX_FIELDS, MAX_MEMBERS, MAX_WINDOW
+from driftline.ensemble.prefetching import CACHE_LINE
 from driftline.ensemble.settings import EnsembleSettings
 
-SCALING_SAMPLE = 24
 NEIGHBOURS = 8
+THRESHOLDS = 10  # tried for each number, evenly spaced over its range
 
 SETTINGS = np.dtype(
     [
@@ -29,7 +30,6 @@ SETTINGS = np.dtype(
         ("false_alerts_per_million", "f8"),
         ("max_waiting", "i8"),
         ("label_wait_ms", "i8"),
-        ("tune", "f8", 32),
     ]
 )
 
@@ -46,7 +46,14 @@ COUNTERS = (
 
 WORK = np.dtype(
     [
+        # Of each row of the window. They come first, to start on cache lines.
+        ("distances", "f4", MAX_WINDOW),
+        ("ranks", "u4", MAX_WINDOW),
         *((name, "i8") for name in COUNTERS),
+        # How far the batch has come.
+        ("events_done", "i8"),
+        ("level_changes", "i8"),
+        ("episode_changes", "i8"),
         ("room", "i8", DIMENSIONS),  # what the model should grow to
         # The event in hand: its value in each field (NaN if missing, a column if a category),
         ("label", "i8"),
@@ -58,23 +65,31 @@ WORK = np.dtype(
         ("reading", "f8", MAX_FIELDS),
         ("input", "f8", MAX_FIELDS),
         # What each voter made of it.
-        ("leaf", "u4", MAX_MEMBERS),
+        ("leaf", "i8", MAX_MEMBERS),
         ("shares", "f8", (MAX_MEMBERS, MAX_CLASSES + 2)),
         ("opinions", "f8", (FIRST_MEMBER + MAX_MEMBERS, MAX_CLASSES + 2)),
         ("verdict", "f8", MAX_CLASSES),
         ("neighbour_count", "i8"),
         ("neighbours", "u4", NEIGHBOURS),
-        ("distances", "f4", MAX_WINDOW),
-        ("ranks", "u4", MAX_WINDOW),
         # Short-lived.
         ("hit", "f8", MAX_FIELDS),
         ("miss", "f8", MAX_FIELDS),
         ("left", "f8", MAX_CLASSES),
         ("right", "f8", MAX_CLASSES),
-        ("sample", "f8", SCALING_SAMPLE),
+        ("thresholds", "f8", THRESHOLDS),
+        ("events_left", "f8", THRESHOLDS),
+        ("gains", "f8", THRESHOLDS),
+        ("sample", "f8", MAX_WINDOW),
     ],
     align=True,
 )
+
+
+def new_work() -> NDArray[np.void]:
+    """An array of one `WORK` record, starting on a cache line."""
+    memory = np.zeros(WORK.itemsize + CACHE_LINE, np.uint8)
+    start = -memory.ctypes.data % CACHE_LINE
+    return memory[start : start + WORK.itemsize].view(WORK)
 
 
 def pack_settings(settings: EnsembleSettings) -> NDArray[np.void]:
