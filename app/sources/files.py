@@ -18,6 +18,7 @@ from driftline.app.messages import Messages
 from driftline.app.settings import Settings
 from driftline.app.sources import tables
 from driftline.app.sources.tables import Values
+from driftline.app.terminal import printable
 
 BATCH_BYTES = 8 << 20
 HEAD_BYTES = 1 << 20
@@ -110,4 +111,4 @@ def _cause(error: Exception) -> str:
         return "it is not UTF-8 text, gzip or Parquet; save it as UTF-8"
     # DuckDB puts the kind of error first, and advice on its own options last.
     text = re.split(r"\n\s*(?:Possible|LINE )", text.rpartition("Input Error: ")[2])[0]
-    return "".join(letter if letter.isprintable() else " " for letter in text).strip(". ")
+    return printable(" ".join(text.split()).rstrip("."))

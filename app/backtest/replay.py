@@ -1,0 +1,70 @@
+"""A backtest under way: each batch goes to the main model and its rivals, and all are scored."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from driftline.app import records
+from driftline.app.backtest.baselines import waits_for_label
+from driftline.app.backtest.rivals import Tasks, make_rival
+from driftline.app.backtest.scoreboard import Axis, Scoreboard
+from driftline.app.messages import Messages
+from driftline.app.settings import Settings
+from driftline.app.task import Outcome
+from driftline.ensemble.events import JOINED, ORPHAN, PREDICTED, REPEAT
+
+MAX_ALERT_RECORDS = 10_000
+MAX_FIELD_NAMES = 1000
+KINDS = {"predicted": PREDICTED, "joined": JOINED, "orphans": ORPHAN, "repeats": REPEAT}
+
+
+class Replay:
+    """Everything that a backtest has seen so far."""
+
+    def __init__(self, settings: Settings, axis: Axis, compare: Sequence[str], *, with_curves: bool) -> None:
+        self.settings = settings
+        self.tasks = Tasks(settings)
+        self.board = Scoreboard(settings, axis, with_curves=with_curves)
+        self.rivals = {name: (make_rival(name, settings), Scoreboard(settings, axis)) for name in compare}
+        self.counts = dict.fromkeys(["messages", *KINDS, "waited", "skipped", "dead_letters"], 0)
+        self.dead_letters: Counter[str] = Counter()
+        self.reasons: dict[str, str] = {}
+        """The first reason given for each code of dead letter."""
+        self.alerts: list[dict[str, Any]] = []
+        self.fields: list[str] = []
+        """The features of the first events."""
+
+    def feed(self, partition: int, messages: Messages) -> Outcome:
+        """Replay a batch, and return what the main model made of it."""
+        outcome = self.tasks.process(partition, messages)
+        self.board.add(outcome)
+        self._count(outcome)
+        changes = outcome.learned.episode_changes[: MAX_ALERT_RECORDS - len(self.alerts)]
+        self.alerts += (records.alert(outcome, change) for change in changes)
+        for rival, board in self.rivals.values():
+            board.add(rival(outcome))
+        return outcome
+
+    def limits_met(self) -> dict[str, int]:
+        """How often the models met each of their caps."""
+        met: Counter[str] = Counter()
+        for task in self.tasks.by_partition.values():
+            met += task.ensemble.counters
+        return dict(met)
+
+    def _count(self, outcome: Outcome) -> None:
+        decoded, kinds = outcome.decoded, np.bincount(outcome.learned.results["kind"], minlength=len(KINDS))
+        for name, kind in KINDS.items():
+            self.counts[name] += int(kinds[kind])
+        self.counts["messages"] += len(outcome.messages)
+        self.counts["waited"] += int(waits_for_label(outcome).sum())
+        self.counts["skipped"] += decoded.skipped
+        self.counts["dead_letters"] += len(decoded.rejections)
+        for rejection in decoded.rejections:
+            self.dead_letters[rejection.code] += 1
+            self.reasons.setdefault(rejection.code, rejection.reason)
+        if not self.fields:
+            symbols = dict.fromkeys(decoded.batch.cells["name"][: 10 * MAX_FIELD_NAMES].tolist())
+            self.fields = [outcome.vocabulary.texts[symbol] for symbol in symbols][:MAX_FIELD_NAMES]

@@ -1,0 +1,72 @@
+"""Counts for each of many groups of events, from which every figure follows."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from driftline.app.backtest.classes import CLASS_BITS, CLASS_MASK
+from driftline.app.backtest.counting import Ints, SparseCounts, sum_by, with_room
+
+SUMS = ("majority", "no_change", "loss", "warnings", "drifts", "alerts")
+GROUP_SHIFT = 2 * CLASS_BITS
+
+
+class Scored(NamedTuple):
+    """Predictions that have met their labels, and how the baselines did on the same events."""
+
+    labels: Ints
+    predictions: Ints
+    correct: NDArray[np.bool]
+    majority: NDArray[np.bool]
+    no_change: NDArray[np.bool]
+    loss: NDArray[np.float64]
+
+
+class Cells(NamedTuple):
+    """The cells of the groups' confusion matrices that are not zero, in order."""
+
+    groups: Ints
+    labels: Ints
+    predictions: Ints
+    counts: Ints
+
+
+class Tally:
+    """A confusion matrix and a few sums for each group: a key, say, or a period."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._confusion = SparseCounts()
+        self._sums = np.zeros((0, len(SUMS)))
+
+    def widen(self, size: int) -> None:
+        """Make room for groups numbered below this."""
+        self.size, self._sums = size, with_room(self._sums, size)
+
+    def add(self, groups: Ints, scored: Scored) -> None:
+        """Count each scored event in its group."""
+        codes = groups << GROUP_SHIFT | scored.labels << CLASS_BITS | scored.predictions
+        self._confusion.add(*np.unique(codes, return_counts=True))
+        for name in ("majority", "no_change", "loss"):
+            np.add.at(self.sums(name), groups, getattr(scored, name).astype(float))
+
+    def sums(self, name: str) -> NDArray[np.float64]:
+        """A view of one of `SUMS`, by group."""
+        return self._sums[: self.size, SUMS.index(name)]
+
+    def cells(self) -> Cells:
+        """Every group's confusion matrix."""
+        codes = self._confusion.codes
+        return Cells(
+            codes >> GROUP_SHIFT, codes >> CLASS_BITS & CLASS_MASK, codes & CLASS_MASK, self._confusion.counts
+        )
+
+    def regrouped(self, groups: Ints) -> "Tally":
+        """The same events, with each group renumbered as given. Groups given one number are merged."""
+        merged, codes = Tally(), self._confusion.codes
+        merged.widen(int(groups.max(initial=-1)) + 1)
+        recoded = groups[codes >> GROUP_SHIFT] << GROUP_SHIFT | codes & ((1 << GROUP_SHIFT) - 1)
+        merged._confusion.add(*sum_by(recoded, self._confusion.counts))
+        np.add.at(merged._sums, groups, self._sums[: self.size])
+        return merged
