@@ -1,5 +1,6 @@
 """Worker processes, watched from outside, so that Driftline and its peers are measured in the same way."""
 
+import json
 import os
 import subprocess
 import sys
@@ -19,6 +20,7 @@ from tests.support.programs import wait_until
 DRIFTLINE = str(Path(sys.executable).with_name("driftline"))
 SAMPLE_SECONDS = 0.05
 STALL_SECONDS = 300
+SHORTEST_TIMING = 0.5  # Predictions come in bursts, a tenth of a second apart.
 
 
 class Sample(NamedTuple):
@@ -90,6 +92,11 @@ class Deployment:
                 raise TimeoutError(f"The workers have stalled:\n{self._log.read_text()[-3000:]}")
         return rises
 
+    def logged(self, event: str) -> list[dict[str, Any]]:
+        """Driftline's log lines of one kind, since the latest start."""
+        lines = [json.loads(line) for line in self._log.read_text().splitlines() if line.startswith("{")]
+        return [line for line in lines if line["event"] == event]
+
     def _ask_watermarks(self) -> Iterable[Any]:
         topic, partitions = f"{self.name}.predictions", range(self._source.workload.partitions)
         latest = {TopicPartition(topic, partition): OffsetSpec.latest() for partition in partitions}
@@ -99,7 +106,7 @@ class Deployment:
 def rates_over(samples: Sequence[Sample]) -> tuple[float, float]:
     """Predictions a second, and a CPU second."""
     first, last = samples[0], samples[-1]
-    if last.cpu_seconds == first.cpu_seconds:
+    if last.seconds - first.seconds < SHORTEST_TIMING:
         raise click.ClickException("The run was too short to time: raise --scale or --seconds.")
     events = last.predictions - first.predictions
     return events / (last.seconds - first.seconds), events / (last.cpu_seconds - first.cpu_seconds)

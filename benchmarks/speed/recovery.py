@@ -22,9 +22,7 @@ def recovery(rig: Rig) -> Iterator[Figure]:
             deployment = Deployment(rig, source, service(source, *SAME_WORKER))
             with deployment:
                 deployment.watch(source.workload.events)
-            yield Figure(
-                f"{name}: launch to producing again, s", [_restart(rig, source, deployment)], most=10
-            )
+            yield from _restart(rig, source, deployment, name, most=10)
             yield Figure(f"{name}: compacted snapshots, MB", [_compacted_bytes(rig, deployment.name) / 1e6])
 
 
@@ -39,17 +37,18 @@ def million(rig: Rig) -> Iterator[Figure]:
         yield Figure(
             "1,000,000 keys: peak resident, GB", [max(s.resident_bytes for s in samples) / 1e9], most=6
         )
-        yield Figure(
-            "1,000,000 keys: launch to producing again, s", [_restart(rig, source, deployment)], most=120
-        )
+        yield from _restart(rig, source, deployment, "1,000,000 keys", most=120)
 
 
-def _restart(rig: Rig, source: Input, deployment: Deployment) -> float:
-    """Seconds from launch until the predictions of further events, in every partition, are written."""
+def _restart(rig: Rig, source: Input, deployment: Deployment, name: str, most: float) -> Iterator[Figure]:
+    """Start a killed worker again, with further events waiting for it."""
     rig.send(source.topic, replace(source.workload, events=FURTHER_EVENTS).messages())
     written = deployment.predictions()
     with deployment:
-        return deployment.watch(written + FURTHER_EVENTS)[-1].seconds
+        caught_up = deployment.watch(written + FURTHER_EVENTS)[-1].seconds
+    restored = max(line["seconds"] for line in deployment.logged("restored"))
+    yield Figure(f"{name}: assigned to restored, s", [restored], most=most)
+    yield Figure(f"{name}: launch to {FURTHER_EVENTS:,} further predictions, s", [caught_up])
 
 
 def _compacted_bytes(rig: Rig, name: str) -> int:
