@@ -33,7 +33,7 @@ services:
       # Healthy means that the input topic exists, since the service refuses to start without it.
       test: >-
         /opt/kafka/bin/kafka-topics.sh --bootstrap-server kafka:19092
-        --create --if-not-exists --topic events --partitions 3
+        --create --if-not-exists --topic events --partitions 4
       interval: 15s
       timeout: 30s
       retries: 10

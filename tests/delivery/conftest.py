@@ -4,7 +4,8 @@ import uuid
 
 import pytest
 
-from tests.support.servers import DRIFTLINE, Receiver
+from tests.support.servers import Receiver
+from tests.support.service import COMMAND
 from tests.support.topics import create_topic, produce
 
 
@@ -19,7 +20,7 @@ class Pipeline:
     def __init__(self, address):
         self.address, self.name = address, f"shop-{uuid.uuid4().hex[:8]}"
         self.topic = create_topic(address, 3, name=f"{self.name}.alerts")
-        self.command = [*DRIFTLINE, "alerts", "--brokers", address, "--name", self.name]
+        self.command = [*COMMAND, "alerts", "--brokers", address, "--name", self.name]
 
     def publish(self, *records):
         produce(self.address, self.topic, [(each["key"], json.dumps(each)) for each in records])

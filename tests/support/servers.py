@@ -2,7 +2,6 @@
 
 import json
 import subprocess
-import sys
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from threading import Thread
@@ -10,8 +9,6 @@ from threading import Thread
 import httpx
 
 from tests.support.programs import require, wait_until
-
-DRIFTLINE = [sys.executable, "-c", "from driftline.app.cli import main; main()"]
 
 
 @contextmanager
