@@ -50,7 +50,7 @@ def take_sample(settings: Settings, file: Path | None, size: int) -> Sample:
     if not batches:
         raise DriftlineError(f"{file or settings.input} holds no messages.")
     probes = [messages.between(0, PROBED_MESSAGES) for _, messages in batches]
-    if "format" not in settings.model_fields_set:
+    if file or "format" not in settings.model_fields_set:
         settings = settings.model_copy(update={"format": _format(settings, probes)})
     if "envelope" not in settings.model_fields_set:
         settings = settings.model_copy(update={"envelope": _envelope(settings, probes)})
