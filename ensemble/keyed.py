@@ -107,3 +107,18 @@ class KeyedEnsemble:
         if possible > known:
             possible = min(possible, known + len(np.setdiff1d(batch.events["label"], NONE)))
         return min(possible, MAX_CLASSES)
+
+
+def concatenated(parts: Sequence[Learned]) -> Learned:
+    """What consecutive batches gave, as if they had been one."""
+    if len(parts) == 1:
+        return parts[0]
+    results = np.concatenate([part.results for part in parts])
+    shares = np.zeros((len(results), max(part.shares.shape[1] for part in parts)), SHARE)
+    episode_changes, start = [], 0
+    for part in parts:
+        shares[start : start + len(part.results), : part.shares.shape[1]] = part.shares
+        part.level_changes["event"] += start
+        episode_changes += [change._replace(event=change.event + start) for change in part.episode_changes]
+        start += len(part.results)
+    return Learned(results, shares, np.concatenate([part.level_changes for part in parts]), episode_changes)
