@@ -64,6 +64,7 @@ def key_chart(axis: Axis) -> Any:
     chart.scatter("x", "model", source=curves, color=LINES["model"]["color"], size=4)
     for name, style in MARKS.items():
         chart.scatter("x", "y", source=ColumnDataSource({"x": [], "y": []}, name=f"key-{name}"), **style)
+        chart.legend.items[-1].name = f"key-{name}-legend"
     return chart
 
 
@@ -84,7 +85,7 @@ def _accuracy_chart(axis: Axis, curves: ColumnDataSource, height: int) -> Any:
         y_range=DataRange1d(only_visible=True, min_interval=10, range_padding=0.2),
     )
     chart.add_layout(
-        Legend(orientation="horizontal", click_policy="hide", border_line_color=None, spacing=14),
+        Legend(orientation="horizontal", click_policy="hide", border_line_color=None),
         "above",
     )
     *_, model = [chart.line("x", name, source=curves, **style) for name, style in LINES.items()]

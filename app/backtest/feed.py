@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from driftline.app.backtest.scoreboard import Axis
-from driftline.app.decoding.parsing import parse_batch
+from driftline.app.decoding.documents import DocumentReader
 from driftline.app.decoding.roles import take
 from driftline.app.decoding.verdicts import Verdicts
 from driftline.app.errors import DriftlineError
@@ -50,7 +50,7 @@ def file_feed(path: Path, settings: Settings, start: Position, end: Position, ti
         raise DriftlineError("A file has no timestamps of its own: give the path of its times with --time.")
     batches = file_batches(path, settings, needs_label=True)
     expected = estimate_rows(path) if (start, end) == ("earliest", "latest") else None
-    timed = _with_times(batches, time) if time else batches
+    timed = _with_times(batches, DocumentReader(settings), time) if time else batches
     return Feed(path.name, "time" if time else "offset", expected, _between(timed, start, end))
 
 
@@ -75,11 +75,11 @@ def _row_at(messages: Messages, position: Position) -> int:
     return 0 if position == "earliest" else len(messages)
 
 
-def _with_times(batches: Batches, path: str) -> Batches:
+def _with_times(batches: Batches, reader: DocumentReader, path: str) -> Batches:
     """An event with no time takes that of the one before it."""
     latest = None
     for partition, messages in batches:
-        values = take(parse_batch(messages.values, Verdicts()), path)
+        values = take(reader.read(messages, Verdicts()), path)
         latest = next((value for value in values if value is not None), None) if latest is None else latest
         if latest is None:
             raise DriftlineError(f"The file's first events have nothing at {path!r}: check --time.")

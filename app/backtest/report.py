@@ -16,7 +16,7 @@ from driftline.app.backtest.result import Result
 
 TABLE_KEYS, ALERTS, CLASSES, MATRIX_CLASSES = 12, 100, 40, 12
 MOST_KEYS = 100_000
-MOST_POINTS = 400_000
+MOST_POINTS = 200_000
 """Of all keys' curves and marks together."""
 POINT_EVENTS = 25
 MARKS_OF_A_KEY = 100

@@ -62,6 +62,7 @@ function showCurve(place) {
     const positions = marks[name] ?? [];
     const y = positions.map((position) => heightAt(position, ends, model));
     charts.get_model_by_name(`key-${name}`).data = { x: positions.map(onAxis), y };
+    charts.get_model_by_name(`key-${name}-legend`).visible = positions.length > 0;
   }
 }
 
