@@ -9,8 +9,8 @@ from driftline.ensemble import layout, limits
 from driftline.ensemble.blocks import block_size
 from driftline.ensemble.settings import preset
 from driftline.ensemble.validation import validate
-from tests.ensemble.streams import altered, plane
-from tests.support.batches import Event, ensemble_of, hits
+from tests.ensemble.streams import altered, plane, untidy
+from tests.support.batches import Event, batch_of, ensemble_of, hits
 
 
 def learned(events, name="default", **changes):
@@ -112,3 +112,21 @@ def test_a_key_that_never_errs_loses_no_event():
 def test_an_impossible_setting_is_refused_by_name(change):
     with pytest.raises(ValueError, match=next(iter(change))):
         preset(**change)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"window": 16, "grace": 1, "block_errors": 2, "max_waiting": 1, "label_wait_ms": 0},
+        {"members": 1, "extra_members": 15, "grace": 2, "block_errors": 2, "tie_thresholds": (1.0,)},
+        {"members": 16, "window": 100, "grace": 1_000_000, "learning_rates": (1.0,)},
+        {"eager": False, "stacked": True, "linear_leaves": True, "extra_members": 2, "block_errors": 3},
+    ],
+    ids=["least", "most growth", "most members", "stacked but not eager"],
+)
+def test_extreme_settings_keep_a_model_sound(preset_name, changes):
+    ensemble, events = ensemble_of(preset_name, **changes), untidy(3000, seed=1)
+    for start in range(0, len(events), 50):
+        results = ensemble.learn(batch_of(events[start : start + 50])).results
+        assert ((results["confidence"] >= 0) & (results["confidence"] <= 1)).all()
+        validate(ensemble.block(0).copy(), ensemble.settings)
