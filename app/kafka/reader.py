@@ -1,11 +1,12 @@
 """Reading chosen partitions from chosen offsets, as columns. It joins no group."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
-from confluent_kafka import KafkaError, Message, TopicPartition
+from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 
 from driftline.app.kafka.clients import Clients
 from driftline.app.messages import Messages
@@ -14,6 +15,7 @@ from driftline.app.state.ports import Fetched, Source
 FIRST_BATCH, MAX_BATCH = 200, 10_000
 BATCH_BYTES = 4 << 20
 SIZE_SAMPLE = 64
+LOOKUP_SECONDS = 0.1
 
 
 class KafkaReader:
@@ -32,6 +34,9 @@ class KafkaReader:
         self._following[partition] = source, TopicPartition(topic, partition, offset)
         self._consumer.incremental_assign([self._following[partition][1]])
         self._batch = FIRST_BATCH
+        # Left to itself, the client looks a new topic up only at its next scan, up to a second later.
+        with suppress(KafkaException):
+            self._consumer.list_topics(topic, LOOKUP_SECONDS)
 
     def unfollow(self, partition: int) -> None:
         if followed := self._following.pop(partition, None):

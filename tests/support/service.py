@@ -5,7 +5,6 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections import defaultdict
 
 from tests.support.programs import wait_until
 from tests.support.topics import read_all
@@ -78,13 +77,3 @@ class Running:
 def records(address, topic):
     """A topic's committed records, parsed."""
     return [json.loads(message.value()) for message in read_all(address, topic)]
-
-
-def committed_output(address, name):
-    """Every committed record's bytes, in order, by topic, output partition and input partition."""
-    output = defaultdict(list)
-    for topic in OUTPUTS:
-        for message in read_all(address, f"{name}.{topic}"):
-            source = json.loads(message.value())["partition"]
-            output[topic, message.partition(), source].append((message.key(), message.value()))
-    return dict(output)

@@ -1,0 +1,78 @@
+"""Several workers, and a broker that goes away."""
+
+import signal
+import time
+
+import pytest
+from confluent_kafka import Producer
+
+from tests.service.chaos import Chaos
+from tests.service.deployment import Deployment
+from tests.support.broker import Broker
+from tests.support.programs import wait_until
+from tests.support.traffic import traffic
+
+SHORT_SESSION = ("-X", "session.timeout.ms=3000")
+
+
+@pytest.mark.parametrize("protocol", ["classic", "consumer"])
+def test_chaos(tmp_path, protocol):
+    faults = Chaos(tmp_path, events=120_000, faults=6, protocol=protocol, seed=len(protocol)).run()
+    assert set(faults) == set(Chaos.FAULTS)
+
+
+def test_a_frozen_worker_writes_nothing_on_waking(deploy):
+    deployment, messages = deploy(), list(traffic(40_000, keys=100))
+    with deployment.produce(messages[:10_000]).start(*SHORT_SESSION, "--commit-interval", "2s") as frozen:
+        frozen.wait_for("restored")
+        frozen.wait_for("progress", lambda line: line["events"])
+        deployment.produce(messages[10_000:20_000])
+        frozen.process.send_signal(signal.SIGSTOP)
+        with deployment.produce(messages[20_000:30_000]).start(*SHORT_SESSION) as successor:
+            deployment.wait_until_caught_up()
+            frozen.process.send_signal(signal.SIGCONT)
+            frozen.wait_for("lost")
+            deployment.produce(messages[30_000:]).wait_until_caught_up()
+            assert (frozen.finish(signal.SIGTERM), successor.finish(signal.SIGTERM)) == (0, 0)
+    deployment.assert_undisturbed()
+
+
+def test_a_dead_transaction_hides_no_snapshots_and_holds_up_no_other_partition(broker, deploy):
+    deployment, messages = deploy(2), list(traffic(9000))
+    deployment.produce(messages[:3000]).run()
+    with deployment.start() as second:
+        wait_until(lambda: len(second.lines("restored")) == 2)
+        dead = Producer({"bootstrap.servers": broker.address, "transactional.id": deployment.input})
+        dead.init_transactions()
+        dead.begin_transaction()
+        dead.produce(f"{deployment.name}.snapshots", b"garbage", b"manifest", partition=0)
+        dead.flush()
+        deployment.produce(messages[3000:6000]).wait_until_caught_up()
+        assert second.finish(signal.SIGTERM) == 0
+
+    # Partition 0 cannot be restored yet. A stop now must leave no trace of half a restore.
+    deployment.produce(messages[6000:])
+    with deployment.start() as third:
+        third.wait_for("progress", lambda line: line["events"] and line.get("restoring") == 1)
+        assert [line["partition"] for line in third.lines("restored")] == [1]
+        assert third.finish(signal.SIGTERM) == 0
+
+    with deployment.start("--until-end") as fourth:
+        fourth.wait_for("restored")
+        dead.abort_transaction()
+        assert fourth.finish() == 0
+    deployment.assert_undisturbed()
+
+
+def test_the_broker_may_be_away_for_longer_than_every_timeout(tmp_path):
+    with Broker(tmp_path) as broker:
+        deployment, messages = Deployment(broker.address, 2), list(traffic(60_000))
+        with deployment.produce(messages[:1000]).start(*SHORT_SESSION) as service:
+            deployment.wait_until_caught_up()
+            deployment.produce(messages[1000:50_000])
+            broker.kill()
+            time.sleep(15)
+            broker.start()
+            deployment.produce(messages[50_000:]).wait_until_caught_up()
+            assert service.finish(signal.SIGTERM) == 0
+        deployment.assert_undisturbed()
