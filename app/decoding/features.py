@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from driftline.app.decoding.limits import MAX_EVENT_FIELDS, MAX_PATH_LENGTH
 from driftline.app.decoding.memo import Memo
 from driftline.app.decoding.parsing import Document
-from driftline.app.decoding.paths import ROOT, TOO_LONG, Numbers, Paths
+from driftline.app.decoding.paths import ROOT, TOO_LONG, Numbers, PathFinder, Paths
 from driftline.app.decoding.scalars import Scalar, as_float, number_in, plain_text
 from driftline.app.decoding.verdicts import UnusableError, Verdicts
 from driftline.ensemble.events import CELL, NONE, symbol_of
@@ -52,7 +52,7 @@ class FeatureReader:
     """Reads every selected scalar that is not missing."""
 
     def __init__(self, paths: Paths) -> None:
-        self._paths = paths
+        self._paths, self._finder = paths, PathFinder(paths)
         self._texts = Memo(_text_reading)
         self._codes = Memo(_category_reading)
 
@@ -74,7 +74,7 @@ class FeatureReader:
             list(chain.from_iterable(level.objects)),
             int((level.rows == level.rows[0]).sum()),
         )
-        paths = self._paths.find(level.paths, counts, names, in_first_event)
+        paths = self._finder.find(level.paths, counts, names, in_first_event)
         values = list(chain.from_iterable(map(dict.values, level.objects)))
         rows, table = level.rows.repeat(counts), self._paths.table
         verdicts.reject(rows[paths == TOO_LONG].tolist(), LONG_PATH)

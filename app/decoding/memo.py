@@ -7,19 +7,19 @@ K = TypeVar("K")
 V = TypeVar("V")
 
 MAX_ENTRIES = 20_000
-MAX_TEXT_LENGTH = 128
+LONGEST_TEXT = 128
 
 
 class Memo(dict[K, V]):
     """The results of a pure function, bounded in number and size. Map `__getitem__` over a column."""
 
-    def __init__(self, function: Callable[[K], V]) -> None:
-        self._function = function
+    def __init__(self, function: Callable[[K], V], longest_text: int = LONGEST_TEXT) -> None:
+        self._function, self._longest_text = function, longest_text
 
     def __missing__(self, argument: K) -> V:
         result = self._function(argument)
         if len(self) >= MAX_ENTRIES:
             self.clear()
-        if not isinstance(argument, str) or len(argument) <= MAX_TEXT_LENGTH:
+        if not isinstance(argument, str) or len(argument) <= self._longest_text:
             self[argument] = result
         return result

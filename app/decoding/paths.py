@@ -3,6 +3,7 @@
 import fnmatch
 import re
 from collections.abc import Callable, Iterable
+from functools import partial
 from itertools import chain, repeat
 from operator import getitem
 
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from driftline.app.decoding.limits import MAX_PATH_LENGTH
+from driftline.app.decoding.memo import Memo
 from driftline.app.decoding.vocabulary import Vocabulary
 from driftline.app.settings import Settings
 
@@ -37,27 +39,8 @@ def matcher(globs: Iterable[str]) -> Callable[[str], object]:
     return re.compile("|".join(patterns) or "(?!)").match
 
 
-def _repeats(numbers: Numbers, period: int) -> bool:
-    return len(numbers) % period == 0 and bool((numbers[period:] == numbers[:-period]).all())
-
-
-class _Children(dict[str, int]):
-    """The numbers of the paths directly under one path, by name."""
-
-    __slots__ = ("_add", "_prefix")
-
-    def __init__(self, prefix: str, add: Callable[[str, str], int]) -> None:
-        self._prefix, self._add = prefix, add
-
-    def __missing__(self, name: str) -> int:
-        if len(self._prefix) + len(name) > MAX_PATH_LENGTH:
-            return TOO_LONG
-        number = self[name] = self._add(self._prefix, name)
-        return number
-
-
 class Paths:
-    """Numbers each path on first sight, so that globs are matched once and not for every event."""
+    """A row of `table` for each path, so that globs are matched once and not for every event."""
 
     def __init__(self, settings: Settings, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
@@ -70,10 +53,46 @@ class Paths:
         self.table = np.zeros(64, PATH)
         self.has_dotted_names = False
         """Only then can one event give the same path twice."""
-        self._children = [_Children("", self._add) for _ in (ROOT, IGNORED, TOO_LONG)]
+        self._texts = ["" for _ in (ROOT, IGNORED, TOO_LONG)]
 
     def __len__(self) -> int:
-        return len(self._children)
+        return len(self._texts)
+
+    def add(self, parent: int, name: str) -> int:
+        """The number of a name's path, directly under another path."""
+        prefix = "" if parent == ROOT else self._texts[parent] + "."
+        if len(prefix) + len(name) > MAX_PATH_LENGTH:
+            return TOO_LONG
+        path = prefix + name
+        self.has_dotted_names |= "." in name
+        if path in self._reserved or self._is_excluded(path):
+            return IGNORED
+        number = len(self._texts)
+        if number == len(self.table):
+            self.table = np.concatenate([self.table, np.zeros_like(self.table)])
+        selected = self._selects_all or bool(self._is_selected(path))
+        enters = selected or self._may_lead_to_a_feature(path + ".")
+        symbol = self._vocabulary.add(path) if selected else 0
+        categorical = bool(self._is_categorical(path))
+        self.table[number] = symbol, selected, categorical, enters, enters and not self._selects_all
+        self._texts.append(path)
+        return number
+
+    def _may_lead_to_a_feature(self, prefix: str) -> bool:
+        """A stem is a glob up to and including its first wildcard."""
+        return any(
+            stem.startswith(prefix) or (stem[-1] in "*?[" and prefix.startswith(stem[:-1]))
+            for stem in self._stems
+        )
+
+
+class PathFinder:
+    """Caches each parent's names. It stands apart from `Paths` so that no cycle keeps old caches alive."""
+
+    def __init__(self, paths: Paths) -> None:
+        self._children: Memo[int, Memo[str, int]] = Memo(
+            lambda parent: Memo(partial(paths.add, parent), longest_text=MAX_PATH_LENGTH)
+        )
 
     def find(self, parents: Numbers, counts: Numbers, names: list[str], period: int) -> Numbers:
         """The path of each name. Each parent has the next `count` of them.
@@ -87,29 +106,10 @@ class Paths:
 
     def _look_up(self, parents: Numbers, counts: Numbers, names: list[str]) -> Numbers:
         if _repeats(parents, 1):
-            return np.fromiter(map(self._children[parents[0]].__getitem__, names), np.int64, len(names))
+            return np.fromiter(map(self._children[int(parents[0])].__getitem__, names), np.int64, len(names))
         tables = map(repeat, map(self._children.__getitem__, parents.tolist()), counts.tolist())
         return np.fromiter(map(getitem, chain.from_iterable(tables), names), np.int64, len(names))
 
-    def _add(self, prefix: str, name: str) -> int:
-        path = prefix + name
-        self.has_dotted_names |= "." in name
-        if path in self._reserved or self._is_excluded(path):
-            return IGNORED
-        number = len(self._children)
-        if number == len(self.table):
-            self.table = np.concatenate([self.table, np.zeros_like(self.table)])
-        selected = self._selects_all or bool(self._is_selected(path))
-        enters = selected or self._may_lead_to_a_feature(path + ".")
-        symbol = self._vocabulary.add(path) if selected else 0
-        categorical = bool(self._is_categorical(path))
-        self.table[number] = symbol, selected, categorical, enters, enters and not self._selects_all
-        self._children.append(_Children(path + ".", self._add))
-        return number
 
-    def _may_lead_to_a_feature(self, prefix: str) -> bool:
-        """A stem is a glob up to and including its first wildcard."""
-        return any(
-            stem.startswith(prefix) or (stem[-1] in "*?[" and prefix.startswith(stem[:-1]))
-            for stem in self._stems
-        )
+def _repeats(numbers: Numbers, period: int) -> bool:
+    return len(numbers) % period == 0 and bool((numbers[period:] == numbers[:-period]).all())

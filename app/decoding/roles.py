@@ -1,6 +1,7 @@
 """The fields that are not features: the label, the key and the id."""
 
 from collections.abc import Iterable
+from functools import partial
 from itertools import repeat
 from typing import Any
 
@@ -50,8 +51,7 @@ class RoleReader:
     """Turns the columns that `take` gives into what models and records need."""
 
     def __init__(self, vocabulary: Vocabulary) -> None:
-        self._vocabulary = vocabulary
-        self._classes = Memo(self._class_symbol)
+        self._classes = Memo(partial(_class_symbol, vocabulary))
         self._keys = Memo(_key_bytes)
 
     def labels(self, column: list[Any], verdicts: Verdicts) -> Numbers:
@@ -66,11 +66,12 @@ class RoleReader:
             return list(map(str.encode, column))
         return list(_through(self._keys, column, "key", verdicts))
 
-    def _class_symbol(self, label: Scalar) -> int:
-        text = plain_text(label)
-        if len(text) > MAX_LABEL_LENGTH:
-            return _OVERLONG
-        return self._vocabulary.add(class_json(text)) if text else NONE
+
+def _class_symbol(vocabulary: Vocabulary, label: Scalar) -> int:
+    text = plain_text(label)
+    if len(text) > MAX_LABEL_LENGTH:
+        return _OVERLONG
+    return vocabulary.add(class_json(text)) if text else NONE
 
 
 def _key_bytes(key: Scalar) -> Key:

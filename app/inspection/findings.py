@@ -28,14 +28,14 @@ class Use(Enum):
     SUSPECT = "feature, but may give the label away"
     NOT_SELECTED = "left out by the settings"
     ARRAY = "left out, unless features names it"
-    WITH_LABEL = "comes only with the label"
+    WITH_LABEL = "excluded: comes only with the label"
     TIMESTAMP = "excluded: a timestamp"
     COUNTER = "excluded: a counter or clock"
     IDENTIFIER = "excluded: an identifier"
     LEAK = "excluded: gives the label away"
 
 
-EXCLUDED = (Use.TIMESTAMP, Use.COUNTER, Use.IDENTIFIER, Use.LEAK)
+EXCLUDED = (Use.WITH_LABEL, Use.TIMESTAMP, Use.COUNTER, Use.IDENTIFIER, Use.LEAK)
 
 
 class Findings(NamedTuple):
@@ -133,7 +133,7 @@ def _use(field: Field, settings: Settings, sample: Sample, labelling: Labelling)
         return Use.FEATURE if is_named else Use.ARRAY
     if settings.features and not matcher(settings.features)(path):
         return Use.NOT_SELECTED
-    if field.texts and field.texts.keys().isdisjoint(labelling.events):
+    if field.texts and labelling.events.isdisjoint(field.texts):
         return Use.WITH_LABEL
     return _flag(field, settings, sample, labelling)
 
@@ -146,7 +146,7 @@ def _flag(field: Field, settings: Settings, sample: Sample, labelling: Labelling
         return Use.IDENTIFIER
     if not is_code and flags.is_counter(field, sample.rows):
         return Use.COUNTER
-    if flags.gives_label_away(field, labelling.classes):
+    if flags.gives_label_away(field, labelling):
         # A measurement may simply decide the label. A status, or a value that one class alone has, seldom does.
         is_measurement = len(set(field.numbers.values())) > flags.ENOUGH_VALUES
         classes = {label for row, label in labelling.classes.items() if field.numbers.get(row)}

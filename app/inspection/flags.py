@@ -3,9 +3,11 @@
 import random
 import re
 from collections import Counter
-from itertools import pairwise
+from collections.abc import Callable
+from operator import ne
 
 from driftline.app.inspection.fields import NEARLY_ALL, Field
+from driftline.app.inspection.labels import Labelling
 from driftline.app.inspection.sample import Row
 
 ENOUGH_VALUES = 30
@@ -34,22 +36,23 @@ def is_counter(field: Field, rows: list[Row]) -> bool:
     """Numbers that keep rising, within a partition or within each key."""
     if field.kind not in ("integer", "number") or len(field.counts) < ENOUGH_VALUES:
         return False
-    return _rises(field, [row.partition for row in rows]) or _rises(field, [row.key for row in rows])
+    return _rises(field, lambda row: rows[row].partition) or _rises(field, lambda row: rows[row].key)
 
 
-def _rises(field: Field, groups: list[object]) -> bool:
+def _rises(field: Field, group_of: Callable[[int], object]) -> bool:
     latest: dict[object, float] = {}
     rises = falls = 0
     for row, number in field.numbers.items():
-        previous = latest.get(groups[row], number)
-        rises, falls, latest[groups[row]] = rises + (number > previous), falls + (number < previous), number
+        group = group_of(row)
+        previous, latest[group] = latest.get(group, number), number
+        rises, falls = rises + (number > previous), falls + (number < previous)
     # An hour of the day rises too, but falls back again and again.
     return rises >= ENOUGH_VALUES and falls <= rises // 1000
 
 
-def is_identifier(field: Field, events: list[int]) -> bool:
+def is_identifier(field: Field, events: set[int]) -> bool:
     """Text that hardly ever repeats, or such integers under an id's name."""
-    values = [field.texts[row] for row in events if row in field.texts]
+    values = [text for row, text in field.texts.items() if row in events]
     if len(values) < ENOUGH_VALUES:
         return False
     variety = len(set(values)) / len(values)
@@ -63,15 +66,23 @@ def is_code(field: Field) -> bool:
     return field.kind in ("integer", "mixed") and field.words[-1] in CODE_WORDS
 
 
-def gives_label_away(field: Field, classes: dict[int, str]) -> bool:
+def gives_label_away(field: Field, labelling: Labelling) -> bool:
     """Whether events that are neighbours in this field, or both lack it, nearly always share their class."""
-    counts = Counter(classes.values())
+    classes, counts = labelling.classes, labelling.counts
     if len(classes) - max(counts.values(), default=0) < ENOUGH_OF_OTHER_CLASSES:
         return False
-    rows = list(classes)
+    rows = [row for row in field.texts if row in classes]
     # Labels often come in runs, which would make any constant field look telling.
     random.Random(0).shuffle(rows)
-    rows.sort(key=lambda row: (field.numbers.get(row, 0), field.texts.get(row, "")))
-    changes = sum(classes[row] != classes[following] for row, following in pairwise(rows))
-    by_chance = len(rows) - sum(count**2 for count in counts.values()) / len(rows)
+    rows.sort(
+        key=field.numbers.__getitem__ if len(field.numbers) == len(field.texts) else field.texts.__getitem__
+    )
+    ordered = list(map(classes.__getitem__, rows))
+    changes = sum(map(ne, ordered, ordered[1:])) + _changes_by_chance(counts - Counter(ordered))
+    by_chance = _changes_by_chance(counts)
     return changes - (len(counts) - 1) <= LEAK_ERROR * by_chance and changes < by_chance / 4
+
+
+def _changes_by_chance(counts: Counter[str]) -> float:
+    """How often the class would change along these events in a random order."""
+    return counts.total() - sum(count**2 for count in counts.values()) / max(counts.total(), 1)

@@ -18,8 +18,10 @@ LEAST_JOINED_SHARE = 0.3
 class Labelling(NamedTuple):
     """Which rows are events, and the class that each turned out to have."""
 
-    events: list[int]
+    events: set[int]
     classes: dict[int, str]
+    counts: Counter[str]
+    """Of those classes."""
     delays: list[int]
     """For each late label, how many messages after its event it came."""
 
@@ -46,11 +48,11 @@ def find_id(fields: Iterable[Field], label: Field, keys: list[Key]) -> Field | N
     others = [field for field in fields if field is not label and field.texts]
     if len(label.texts) >= NEARLY_ALL * len(keys):
         return None
-    carried = [field for field in others if _share_with_label(field, label) >= NEARLY_ALL]
+    carried = [field for field in others if _with_label(field, label) >= NEARLY_ALL * len(label.texts)]
     usual = [
         field
         for field in others
-        if 2 * len(field.texts.keys() - label.texts.keys()) > len(keys) - len(label.texts)
+        if 2 * (len(field.texts) - _with_label(field, label)) > len(keys) - len(label.texts)
     ]
     labels_come_alone = 2 * len(set(usual) - set(carried)) >= len(usual)
     candidates = [
@@ -65,8 +67,8 @@ def find_id(fields: Iterable[Field], label: Field, keys: list[Key]) -> Field | N
     return max(candidates, key=lambda field: (field.is_named_as_id, len(field.counts)), default=None)
 
 
-def _share_with_label(field: Field, label: Field) -> float:
-    return len(field.texts.keys() & label.texts.keys()) / len(label.texts)
+def _with_label(field: Field, label: Field) -> int:
+    return sum(map(label.texts.__contains__, field.texts))
 
 
 def _names_events(field: Field, label: Field, keys: list[Key]) -> bool:
@@ -79,13 +81,13 @@ def _names_events(field: Field, label: Field, keys: list[Key]) -> bool:
 def join(label: Field, id_field: Field | None, keys: list[Key]) -> Labelling:
     """Give each late label to the event that waits under its key and id."""
     ids = id_field.texts if id_field else {}
-    labelling = Labelling([], {}, [])
+    labelling = Labelling(set(), {}, Counter(), [])
     waiting: dict[tuple[Key, str], int] = {}
     unmatched = []
     for row, key in enumerate(keys):
         name = (key, ids.get(row, ""))
         if row not in label.texts:
-            labelling.events.append(row)
+            labelling.events.add(row)
             if row in ids:
                 waiting.setdefault(name, row)
         elif (event := waiting.pop(name, None)) is not None:
@@ -95,8 +97,9 @@ def join(label: Field, id_field: Field | None, keys: list[Key]) -> Labelling:
             unmatched.append(row)
     # Where events mostly wait, a label without one belongs to an event from before the sample.
     if not id_field or len(unmatched) > len(labelling.events):
-        labelling.events.extend(unmatched)
+        labelling.events.update(unmatched)
         labelling.classes.update((row, label.texts[row]) for row in unmatched)
+    labelling.counts.update(labelling.classes.values())
     return labelling
 
 

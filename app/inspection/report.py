@@ -80,7 +80,7 @@ def _keys(findings: Findings) -> str:
 def _field_table(findings: Findings) -> Table:
     plain = [path for path, use in findings.uses.items() if use is Use.FEATURE]
     others = [path for path, use in findings.uses.items() if use is not Use.FEATURE]
-    shown, events = {*plain[:SHOWN_FEATURES], *others[:SHOWN_OTHERS]}, set(findings.labelling.events)
+    shown, events = {*plain[:SHOWN_FEATURES], *others[:SHOWN_OTHERS]}, findings.labelling.events
     hidden = len(findings.fields) - len(shown)
     table = Table(box=SIMPLE_HEAD, caption=f"and {hidden:,} more fields" if hidden else None)
     for heading in ("Field", "Type", "Missing", "Distinct", "Use"):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from driftline.app.decoding.documents import DocumentReader, unframer
 from driftline.app.decoding.envelopes import envelope_of
-from driftline.app.decoding.parsing import SCHEMA_HEADER, Document, is_framed
+from driftline.app.decoding.parsing import SCHEMA_HEADER, Document, is_framed, sizes_of
 from driftline.app.decoding.verdicts import UnusableError, Verdicts
 from driftline.app.errors import DriftlineError
 from driftline.app.kafka.clients import Clients
@@ -72,8 +72,9 @@ def _first(source: Generator[tuple[int, Messages], None, None], size: int) -> Ba
     batches, room = [], MAX_SAMPLE_BYTES
     with closing(source):
         for partition, messages in source:
-            batches.append((partition, kept := messages.between(0, size)))
-            size, room = size - len(kept), room - sum(map(len, filter(None, kept.values)))
+            fitting = int(sizes_of(messages.values).cumsum().searchsorted(room)) + 1
+            batches.append((partition, kept := messages.between(0, min(size, fitting))))
+            size, room = size - len(kept), room - int(sizes_of(kept.values).sum())
             if size <= 0 or room <= 0:
                 break
     return batches

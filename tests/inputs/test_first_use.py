@@ -62,7 +62,7 @@ def test_an_avro_topic_whose_registry_is_down_at_first(broker, inspected):
 def test_a_nested_topic_whose_labels_come_a_thousand_events_late(broker, inspected):
     values = late(EVENTS, 1000)
     flag, config, predictions = inspected([(b"k", value) for value in values])
-    assert config.keys() == {"brokers", "input", "label", "id"}
+    assert (config["id"], config["exclude"]) == ("meta.ref", ["reviewer"])
     driftline("run", *flag, "--until-end")
     assert answers(broker, predictions) == run(values, id="meta.ref").answers
 

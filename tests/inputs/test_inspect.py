@@ -95,7 +95,7 @@ def test_an_unnamed_label_is_guessed_aloud(inspect):
 
 def test_late_labels_are_found(inspect):
     config, report = inspect(late(EVENTS, 100)[300:])
-    assert config == {"label": "label", "id": "meta.ref"}
+    assert config == {"label": "label", "id": "meta.ref", "exclude": ["reviewer"]}
     assert "typically 201 messages after" in report
     assert "amount number 0.0%" in report
     assert "comes only with the label" in report

@@ -1,3 +1,4 @@
+import gc
 import tracemalloc
 
 import pytest
@@ -104,3 +105,19 @@ def test_ever_new_names_do_not_pile_up_and_old_ones_survive(monkeypatch):
         output.take(messages([{f"{turn}-{row}": 1} for row in range(200)] + [{"a": 1, "label": "yes"}]))
     assert len(output.task.vocabulary.texts) < 1000
     assert output.answers[-1][::2] == ("yes", "yes")
+
+
+def test_old_caches_and_refusals_are_freed_without_the_collector():
+    """The service seldom collects."""
+    vocabulary = Vocabulary()
+    decoder = Decoder(Settings(), vocabulary)
+    batch = messages([{"a": {"b": "x"}, "label": 1}, b"{", b"[]", b"\xff"])
+    decoder.decode(batch)
+    gc.collect()
+    gc.disable()
+    try:
+        vocabulary.keep_only(())
+        assert len(decoder.decode(batch).rejections) == 3
+        assert gc.collect() == 0
+    finally:
+        gc.enable()
