@@ -3,7 +3,7 @@
 Three CUSUMs weigh the error distances, for the odds of an error having risen by each of `ODDS_RATIOS`.
 Each compares with the rate known when its excursion above zero began, which also dates the onset.
 While an episode is open the CUSUMs rest, and the error is measured span by span until it has
-recovered or stopped improving.
+recovered or settled.
 """
 
 import math
@@ -18,17 +18,18 @@ QUIET, FIRED, RECOVERED, SETTLED = 0, 1, 2, 3
 
 ODDS_RATIOS = (1.7, 2.7, 8.0)
 CUSUMS = len(ODDS_RATIOS)
-# The score at which each fires, for an error rate of 10% and one false alert in a million events.
+# The score at which each fires, for error rates up to TYPICAL_RATE and one false alert in a million events.
 # Measured on a learning ensemble, whose errors bunch more than independent ones do.
-THRESHOLDS = (11.3, 11.5, 12.3)
+THRESHOLDS = (11.4, 11.7, 12.3)
 MIN_SURPRISE = 11.5
-TYPICAL_RATE = 0.1
+TYPICAL_RATE = 0.11
 BASELINE_ERRORS = 350  # the usual rate is averaged over about this many errors
 BASELINE_EVENTS = 10_000  # or about this many events, if that is fewer
 WARM_UP_EVENTS = 100
 SUSPICIOUS_SCORE = 3.5
 SPAN_ERRORS, MIN_SPAN, MAX_SPAN = 30, 300, 1000
-SETTLING_SPANS = 5
+SPANS_IN_STRETCH = 5
+SETTLED_SURPRISE = 0.7  # which a steady rate stays under three times in four
 
 ALARM = np.dtype(
     [
@@ -50,8 +51,9 @@ ALARM = np.dtype(
         ("leader", "i8"),  # the CUSUM that raised it, whose excursion is kept until it ends
         ("span_events", "i8"),
         ("span_errors", "i8"),
-        ("best_span_rate", "f8"),
-        ("spans_without_gain", "i8"),
+        ("stretch_events", "i8"),
+        ("stretch_errors", "i8"),
+        ("earlier_errors", "i8"),  # in the stretch before
         ("recent_rate", "f8"),
         ("ended", "i8"),  # in events
     ]
@@ -99,8 +101,10 @@ def _weigh_error(alarm: Record, position: tuple[int, int], false_per_million: fl
 
 @inlined
 def _is_proof(alarm: Record, cusum: int, false_per_million: float) -> bool:
-    # Chance excursions come in proportion to the errors, so frequent errors need more evidence.
-    extra = log(max(alarm.baseline[cusum] / TYPICAL_RATE, 1.0) / false_per_million)
+    # Frequent errors need more evidence twice over: they bring more chance excursions, and they bunch
+    # more, because a model that learns from noise wanders.
+    frequency = max(alarm.baseline[cusum] / TYPICAL_RATE, 1.0)
+    extra = log(frequency * frequency / false_per_million)
     if alarm.score[cusum] < THRESHOLDS[cusum] + extra:
         return False
     # A CUSUM takes its baseline as certain, so one set by a few lucky events would fire sooner or later.
@@ -115,7 +119,7 @@ def fire(alarm: Record) -> int:
     leader = _strongest(alarm)
     alarm.firing, alarm.leader = 1, leader
     alarm.recent_rate = alarm.errors_since[leader] / (alarm.events - alarm.start[leader] + 1)
-    alarm.best_span_rate, alarm.spans_without_gain = 1.0, 0
+    alarm.stretch_events = alarm.stretch_errors = alarm.earlier_errors = 0
     return FIRED
 
 
@@ -156,15 +160,25 @@ def _follow_episode(alarm: Record, wrong: bool) -> int:
     if span < min(max(SPAN_ERRORS / before, MIN_SPAN), MAX_SPAN):
         return QUIET
 
-    rate = alarm.recent_rate = alarm.span_errors / span
+    alarm.recent_rate = alarm.span_errors / span
+    alarm.stretch_events += span
+    alarm.stretch_errors += alarm.span_errors
     alarm.span_events = alarm.span_errors = 0
-    if rate <= before + math.sqrt(before * max(1 - before, 0.0) / span):
+    if alarm.recent_rate <= before + math.sqrt(before * max(1 - before, 0.0) / span):
         return _end_episode(alarm, span, RECOVERED)
-    if rate < alarm.best_span_rate - math.sqrt(rate * (1 - rate) / span):
-        alarm.best_span_rate, alarm.spans_without_gain = rate, 0
+    return _close_stretch(alarm) if alarm.stretch_events >= SPANS_IN_STRETCH * span else QUIET
+
+
+@inlined
+def _close_stretch(alarm: Record) -> int:
+    """The error has settled once two stretches agree. While it climbs or falls, the episode goes on."""
+    events, errors = alarm.stretch_events, alarm.stretch_errors
+    earlier, alarm.earlier_errors = alarm.earlier_errors, errors
+    alarm.stretch_events = alarm.stretch_errors = 0
+    if not earlier or surprise(earlier, events, errors, events) > SETTLED_SURPRISE:
         return QUIET
-    alarm.spans_without_gain += 1
-    return _end_episode(alarm, span, SETTLED) if alarm.spans_without_gain >= SETTLING_SPANS else QUIET
+    alarm.recent_rate = (earlier + errors) / (2 * events)
+    return _end_episode(alarm, 2 * events, SETTLED)
 
 
 @inlined

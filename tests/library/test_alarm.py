@@ -34,12 +34,18 @@ def test_it_is_quicker_than_adwin(rate, share_of_adwins):
 @pytest.mark.parametrize("seed", range(5))
 def test_one_change_is_one_episode(seed):
     assert changes(errors(seed, (3000, 0.1), (500, 0.5), (9000, 0.1))) == [alarm.FIRED, alarm.RECOVERED]
-    assert changes(errors(seed, (3000, 0.1), (9000, 0.4))) == [alarm.FIRED, alarm.SETTLED]
+    assert changes(errors(seed, (3000, 0.1), (20_000, 0.4))) == [alarm.FIRED, alarm.SETTLED]
     assert changes(errors(seed, (50, 0.9), (3000, 0.4), (9000, 0.05))) == []
 
 
+def test_a_slow_climb_is_one_episode():
+    climb = [(1000, rate) for rate in np.linspace(0.08, 0.5, 15)]
+    runs = [changes(errors(seed, (3000, 0.08), *climb, (9000, 0.5))) for seed in range(20)]
+    assert runs.count([alarm.FIRED, alarm.SETTLED]) >= 17
+
+
 def test_a_second_change_is_a_second_episode():
-    stream = errors(0, (3000, 0.05), (9000, 0.2), (500, 0.6), (3000, 0.2))
+    stream = errors(0, (3000, 0.05), (30_000, 0.2), (500, 0.6), (3000, 0.2))
     assert changes(stream) == [alarm.FIRED, alarm.SETTLED, alarm.FIRED, alarm.RECOVERED]
 
 
