@@ -5,6 +5,7 @@ x-driftline: &driftline
   build:
     context: .
     dockerfile: deploy/Dockerfile
+  init: true
   read_only: true
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]

@@ -9,6 +9,7 @@ from driftline.app.messages import Messages
 from driftline.app.settings import Settings
 from driftline.app.state.snapshot import install, pack, take_snapshot, unpack
 from driftline.app.task import PartitionTask
+from driftline.ensemble.shifts import compare
 
 NOTICE = "Compiling the learner for this machine. It happens once, and takes about half a minute."
 
@@ -37,4 +38,5 @@ def _exercise() -> None:
     task, zero = PartitionTask(settings, 0), np.zeros(1, np.int64)
     task.process(Messages(zero, zero, [None], [b'{"x": 1, "label": 1}']))
     task.ensemble.census()
+    compare(np.zeros(1), np.ones(1), False)  # otherwise first called by an alert
     install(PartitionTask(settings, 0), [unpack(pack(take_snapshot(task, 0)), settings.ensemble())])
