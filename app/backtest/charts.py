@@ -85,7 +85,7 @@ def _accuracy_chart(axis: Axis, curves: ColumnDataSource, height: int) -> Any:
         y_range=DataRange1d(only_visible=True, min_interval=10, range_padding=0.2),
     )
     chart.add_layout(
-        Legend(orientation="horizontal", click_policy="hide", border_line_color=None),
+        Legend(orientation="horizontal", click_policy="hide", border_line_color=None, spacing=14),
         "above",
     )
     *_, model = [chart.line("x", name, source=curves, **style) for name, style in LINES.items()]

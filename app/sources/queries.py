@@ -44,7 +44,8 @@ CREATE MACRO as_numeral(cell, mark, name) AS CASE
     WHEN mark <> '.' AND regexp_full_match(cell, '{COMMA_NUMBER}') THEN with_comma(cell)
     END;
 CREATE MACRO as_json(cell, mark, name) AS CASE
-    WHEN mark = '{VERBATIM}' THEN as_text(bare(cell))
+    WHEN mark = '{VERBATIM}' THEN CASE
+        WHEN regexp_full_match(cell, '[\w.-]+') THEN '"' || cell || '"' ELSE as_text(bare(cell)) END
     WHEN mark <> ',' AND regexp_full_match(cell, '{JSON_NUMBER}') THEN cell
     WHEN regexp_full_match(cell, '[A-Za-z][\w-]*')
         AND NOT regexp_full_match(cell, '{MISSING}|(?i)true|false') THEN '"' || cell || '"'
