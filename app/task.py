@@ -1,7 +1,9 @@
 """The partition task: messages in, an outcome out. The service, backtests and tests all drive this."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -17,6 +19,18 @@ from driftline.ensemble.events import NONE, Batch
 from driftline.ensemble.keyed import KeyedEnsemble, Learned, concatenated
 
 VOCABULARY_SLACK = 100_000
+
+
+Natural = Annotated[int, msgspec.Meta(ge=0, le=(1 << 63) - 1)]
+
+
+class History(msgspec.Struct, frozen=True):
+    """All that a partition's earlier messages, apart from its models, mean for its later ones."""
+
+    time: Natural = 0
+    """The partition's event time: the highest timestamp so far."""
+    snapshot_over: bool = False
+    """Whether Debezium's first snapshot has ended."""
 
 
 @dataclass(frozen=True)
@@ -46,8 +60,7 @@ class PartitionTask:
         self.keys = KeyTable()
         self.vocabulary = Vocabulary()
         self.ensemble = KeyedEnsemble(settings.ensemble())
-        self.time = 0
-        """The partition's event time: the highest timestamp so far."""
+        self.history = History()
         self.expired_keys = 0
         self._decoder = Decoder(settings, self.vocabulary)
         self._vocabulary_limit = VOCABULARY_SLACK
@@ -55,7 +68,7 @@ class PartitionTask:
     def process(self, messages: Messages) -> Outcome:
         """Predict and learn each usable message."""
         decoded = self._decode(messages)
-        learned = self._learn(decoded.batch, self._advance_time(messages)[decoded.rows])
+        learned = self._learn(decoded.batch, self._advance_history(messages)[decoded.rows])
         return Outcome(
             self.partition,
             messages,
@@ -69,7 +82,7 @@ class PartitionTask:
     def replay(self, messages: Messages) -> Slots:
         """Learn, with no output, what each key's model does not hold yet. Returns the slots that changed."""
         decoded = self._decode(messages)
-        events, times = decoded.batch.events, self._advance_time(messages)[decoded.rows]
+        events, times = decoded.batch.events, self._advance_history(messages)[decoded.rows]
         unseen = events["offset"] >= self.keys.entries["next_offset"][events["slot"]]
         self._learn(Batch(events[unseen], decoded.batch.cells), times[unseen])
         changed: Slots = events["slot"][unseen]
@@ -97,7 +110,7 @@ class PartitionTask:
     def idle_slots(self) -> Slots:
         """The keys past `key_ttl`. They would begin again anyway, so dropping them changes no output."""
         slots = self.keys.slots()
-        return slots[self._have_expired(self.keys.entries["last_active"][slots], self.time)]
+        return slots[self._have_expired(self.keys.entries["last_active"][slots], self.history.time)]
 
     def drop(self, slots: Slots) -> None:
         """Forget these keys and their models."""
@@ -113,6 +126,8 @@ class PartitionTask:
     def _decode(self, messages: Messages) -> Decoded:
         if len(self.vocabulary.texts) > self._vocabulary_limit:
             self._prune_vocabulary()
+        # Set each time, since a batch that failed half way must leave no trace.
+        self._decoder.envelopes.snapshot_over = self.history.snapshot_over
         decoded = self._decoder.decode(messages)
         try:
             slots = self.keys.find(decoded.keys)
@@ -122,9 +137,11 @@ class PartitionTask:
         decoded.batch.events["slot"] = slots
         return decoded
 
-    def _advance_time(self, messages: Messages) -> NDArray[np.int64]:
-        times = np.maximum.accumulate(np.maximum(messages.timestamps, self.time))
-        self.time = int(times.max(initial=self.time))
+    def _advance_history(self, messages: Messages) -> NDArray[np.int64]:
+        times = np.maximum.accumulate(np.maximum(messages.timestamps, self.history.time))
+        self.history = History(
+            int(times.max(initial=self.history.time)), self._decoder.envelopes.snapshot_over
+        )
         return times
 
     def _learn(self, batch: Batch, times: NDArray[np.int64]) -> Learned:

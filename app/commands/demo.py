@@ -1,6 +1,8 @@
 """`driftline demo`."""
 
 import logging
+import signal
+from contextlib import suppress
 
 import click
 
@@ -18,7 +20,9 @@ def command(settings: Settings, feed_only: bool) -> None:
 
     configure_logs(logging.WARNING)
     if feed_only:
-        feed_forever(settings)
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        with suppress(KeyboardInterrupt):
+            feed_forever(settings)
     else:
         run_demo(
             Settings(

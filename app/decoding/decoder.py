@@ -1,4 +1,4 @@
-"""Messages in, events out. What a message gives depends on nothing but itself and the settings."""
+"""Messages in, events out. What a message gives depends on neither its batch nor any model."""
 
 from itertools import chain, compress, pairwise
 
@@ -27,6 +27,7 @@ class Decoder:
     def __init__(self, settings: Settings, vocabulary: Vocabulary) -> None:
         self._settings, self._vocabulary = settings, vocabulary
         self._documents = DocumentReader(settings)
+        self.envelopes = self._documents.envelopes
         self._start_caches()
 
     def decode(self, messages: Messages) -> Decoded:

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from driftline.app.decoding.envelopes import unwrapper
+from driftline.app.decoding.envelopes import Envelopes
 from driftline.app.decoding.parsing import Document, each, parse_batch
 from driftline.app.decoding.verdicts import Verdicts
 from driftline.app.errors import DriftlineError
@@ -18,13 +18,14 @@ class DocumentReader:
 
     def __init__(self, settings: Settings) -> None:
         self._unframer = None if settings.format == "json" else unframer(settings)
-        self._unwrap = unwrapper(settings.envelope)
+        self.envelopes = Envelopes(settings.envelope)
 
     def read(self, messages: Messages, verdicts: Verdicts) -> list[Document]:
         """One document for each message. It is empty if the message got a verdict."""
         values = self._unframer.to_json(messages, verdicts) if self._unframer else messages.values
         documents = parse_batch(values, verdicts)
-        return each(self._unwrap, documents, verdicts) if self._unwrap else documents
+        unwrap = self.envelopes.unwrap
+        return each(unwrap, documents, verdicts) if unwrap else documents
 
 
 def unframer(settings: Settings) -> "Unframer":

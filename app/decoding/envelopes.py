@@ -11,24 +11,42 @@ from driftline.app.decoding.verdicts import UnusableError
 Unwrap = Callable[[Document], Document | None]
 """Gives None for a message that is rightly not an event."""
 
-WRITES = ("c", "u")
-# A snapshot read (r) does not say whether an earlier snapshot gave the same row, so none is learned.
-NOT_EVENTS = ("r", "d", "t", "m")
+SNAPSHOT_READ = "r"
+WITH_ROW = ("c", "u", SNAPSHOT_READ)
+WITHOUT_ROW = ("d", "t", "m")
+LAST_READ = ("last", "last_in_data_collection")
 UNCHANGED_LARGE_VALUE = "__debezium_unavailable_value"
 
 NOT_DEBEZIUM = UnusableError("envelope", "The value is not a Debezium change event: check --envelope.")
 NO_CONTENT = UnusableError("envelope", "The envelope holds no object.")
 
 
-def unwrapper(envelope: str) -> Unwrap | None:
-    """The function for an `envelope` setting."""
-    payloads = ConnectPayloads()
-    unwrappers: dict[str, Unwrap] = {
-        "connect": lambda document: _connect_row(payloads.of(document)),
-        "debezium": lambda document: _debezium_row(payloads.of(document)),
-        "cloudevents": _cloud_event_data,
-    }
-    return unwrappers.get(envelope)
+class Envelopes:
+    """Unwraps one partition's documents, in order."""
+
+    def __init__(self, envelope: str) -> None:
+        self.snapshot_over = False
+        """Whether Debezium's first snapshot has ended. Any later one gives rows that were learned already."""
+        payloads = ConnectPayloads()
+        unwrappers: dict[str, Unwrap] = {
+            "connect": lambda document: _connect_row(payloads.of(document)),
+            "debezium": lambda document: self._debezium_row(payloads.of(document)),
+            "cloudevents": _cloud_event_data,
+        }
+        self.unwrap = unwrappers.get(envelope)
+
+    def _debezium_row(self, payload: Any) -> Document | None:
+        if payload is None:
+            return None
+        operation = payload.get("op") if isinstance(payload, dict) else None
+        if operation not in WITH_ROW + WITHOUT_ROW:
+            raise NOT_DEBEZIUM
+        is_read, source = operation == SNAPSHOT_READ, payload.get("source")
+        repeated = is_read and self.snapshot_over
+        self.snapshot_over |= not is_read or (
+            isinstance(source, dict) and source.get("snapshot") in LAST_READ
+        )
+        return None if repeated or operation in WITHOUT_ROW else _table_row(payload.get("after"))
 
 
 def envelope_of(document: Document) -> str:
@@ -37,7 +55,7 @@ def envelope_of(document: Document) -> str:
     inner = document["payload"] if wrapped else document
     if (
         isinstance(inner, dict)
-        and inner.get("op") in WRITES + NOT_EVENTS
+        and inner.get("op") in WITH_ROW + WITHOUT_ROW
         and inner.keys() & {"before", "after"}
     ):
         return "debezium"
@@ -52,15 +70,8 @@ def _connect_row(payload: Any) -> Document | None:
     return None if row is None or row.pop("__deleted", None) in ("true", True) else row
 
 
-def _debezium_row(payload: Any) -> Document | None:
-    if payload is None:
-        return None
-    operation = payload.get("op") if isinstance(payload, dict) else None
-    if operation in NOT_EVENTS:
-        return None
-    if operation not in WRITES:
-        raise NOT_DEBEZIUM
-    row = _object_in(payload.get("after"))
+def _table_row(after: Any) -> Document:
+    row = _object_in(after)
     for name, value in row.items():
         if type(value) is dict and value.keys() == {"scale", "value"} and isinstance(value["value"], str):
             row[name] = decimal(value["value"], value["scale"])

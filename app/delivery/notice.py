@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from driftline.app.delivery.alert import Alert
+from driftline.app.terminal import printable
 
 MAX_LISTED = 10
 MAX_KEY_CHARACTERS = 80
@@ -41,5 +42,5 @@ def summary_text(alert: Alert) -> str:
 
 def _one_line(text: str, limit: int) -> str:
     """Keys, classes and field names come from events, so line breaks and control codes are spelt out."""
-    shown = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text[:limit])
+    shown = printable(text[:limit])
     return shown + "…" if len(text) > limit else shown

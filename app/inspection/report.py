@@ -116,7 +116,7 @@ def _warnings(findings: Findings) -> Iterator[str]:
         remedy = "It is excluded; put it back if" if uses[path] is Use.LEAK else "Exclude it unless"
         yield f"{_shown(path)} alone tells the label. {remedy} it is known before the label is."
     if settings.envelope == "debezium" and findings.sample.skipped:
-        yield "Debezium's deletes and snapshot reads are skipped. Inserts and updates are the events."
+        yield "Debezium's deletes and repeated snapshots are skipped."
     if not any(use in LEARNED for use in uses.values()):
         yield "No feature is left to learn from."
 

@@ -120,9 +120,7 @@ def _read(settings: Settings, batches: Batches) -> Sample:
             else:
                 skipped += 1
     if not rows:
-        cause = (
-            unusable.most_common(1)[0][0] if unusable else "All are tombstones, deletes or snapshot reads."
-        )
+        cause = unusable.most_common(1)[0][0] if unusable else "All are tombstones or deletes."
         raise DriftlineError(
             f"None of the {skipped + unusable.total():,} sampled messages is an event. {cause}"
         )

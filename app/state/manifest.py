@@ -9,7 +9,7 @@ import msgspec
 from driftline.app.messages import Messages
 from driftline.app.settings import Settings
 from driftline.app.state.framing import CorruptSnapshotError, frame, unframe
-from driftline.app.state.snapshot import Natural
+from driftline.app.task import History, Natural
 
 # Under other values of these, a saved model would mean something else.
 FIXED_SETTINGS = ("preset", "members", "extra_members", "block_errors", "seed", "label", "key", "id")
@@ -26,12 +26,12 @@ class Mark(msgspec.Struct, frozen=True):
     offset: Natural
     messages: Natural = 0
     checksum: Natural = 0
-    time: Natural = 0
+    history: History = History()
 
-    def after(self, messages: Messages, time: int) -> "Mark":
+    def after(self, messages: Messages, history: History) -> "Mark":
         """The mark after these messages. It does not depend on how they were batched."""
         checksum = zlib.crc32(b"".join(filter(None, messages.values)), self.checksum)
-        return Mark(int(messages.offsets[-1]) + 1, self.messages + len(messages), checksum, time)
+        return Mark(int(messages.offsets[-1]) + 1, self.messages + len(messages), checksum, history)
 
     def moved_to(self, offset: int) -> "Mark":
         """The mark after offsets that held no message, such as transaction markers."""

@@ -40,7 +40,7 @@ class Partition:
         """Process the next messages. Returns their outcome, and the bytes of their predictions."""
         outcome = self.task.process(messages)
         self.ledger.note_changed(outcome.events["slot"], self.mark, clock)
-        self.mark, self._fed_at = self.mark.after(messages, self.task.time), clock
+        self.mark, self._fed_at = self.mark.after(messages, self.task.history), clock
         rendered = render(outcome)
         self.outbox.outputs += [(topic, records) for topic, records in rendered.items() if records.values]
         predictions = rendered["predictions"].values

@@ -145,7 +145,7 @@ class Recovery:
             ledger.note_stored(slot, *receipt)
 
     def _replay(self, task: PartitionTask, ledger: Ledger, mark: Mark, end: Mark) -> Steps[None]:
-        task.time = mark.time
+        task.history = mark.history
         while mark.offset < end.offset:
             self.remaining = end.offset - mark.offset
             fetched = yield from self._next()
@@ -155,7 +155,7 @@ class Recovery:
             old, new = fetched.messages.split_at(end.offset)
             if len(old):
                 yield from self._replay_batch(task, ledger, old, mark)
-                mark = mark.after(old, task.time)
+                mark = mark.after(old, task.history)
             if len(new):
                 self.inbox.appendleft(fetched._replace(messages=new))
                 mark = mark.moved_to(end.offset)
@@ -166,7 +166,7 @@ class Recovery:
                     f"{end.offset}, as after compaction, so the models cannot be rebuilt exactly"
                 )
             )
-        task.time = end.time
+        task.history = end.history
 
     def _replay_batch(
         self, task: PartitionTask, ledger: Ledger, messages: Messages, mark: Mark
@@ -204,9 +204,9 @@ def _span_to_replay(manifest: Manifest | None, bounds: Bounds) -> tuple[Mark, Ma
     if manifest is None:
         floor = end = Mark(bounds.start if bounds.committed is None else bounds.committed)
     elif manifest.input_id != bounds.input.id:
-        floor = end = Mark(first, time=manifest.end.time)
+        floor = end = Mark(first, history=manifest.end.history)
     else:
         floor, end = manifest.floor, manifest.end
     if end.offset > last:
-        floor = end = Mark(last, time=end.time)
+        floor = end = Mark(last, history=end.history)
     return floor.moved_to(first), end.moved_to(first)

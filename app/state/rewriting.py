@@ -12,6 +12,7 @@ from driftline.app.state.partition import Partition
 from driftline.app.state.ports import Outbox
 from driftline.app.state.snapshot import Snapshot, pack, take_snapshot
 from driftline.app.state.store import MANIFEST_KEY, chunk_records
+from driftline.app.task import History
 from driftline.app.topic import Topic
 
 
@@ -22,7 +23,7 @@ class Rewrite:
     partition: int
     offset: int
     settings: Settings
-    time: int = 0
+    history: History = field(default_factory=History)
     models: dict[Key, Snapshot] = field(default_factory=dict)
 
     @classmethod
@@ -30,7 +31,7 @@ class Rewrite:
         """A partition just as it is."""
         task = partition.task
         models = {key: take_snapshot(task, slot) for key, slot in task.keys.slot_of.items()}
-        return cls(task.partition, partition.mark.offset, task.settings, task.time, models)
+        return cls(task.partition, partition.mark.offset, task.settings, task.history, models)
 
     def outbox(self, topic: Topic, stored_keys: list[Key], chunk_bytes: int) -> Outbox:
         """The records that make it so, given the keys of the records that are there now."""
@@ -41,7 +42,7 @@ class Rewrite:
             stored = pack(replace(snapshot, next_offset=self.offset))
             records.update(chunk_records(key, stored, chunk_bytes, 0))
             digest ^= checksum_of(stored)
-        mark = Mark(self.offset, time=self.time)
+        mark = Mark(self.offset, history=self.history)
         manifest = Manifest(mark, mark, *topic, model_settings(self.settings), len(self.models), digest)
         return Outbox(
             self.partition, self.offset, snapshots=[*records.items(), (MANIFEST_KEY, manifest.pack())]

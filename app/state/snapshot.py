@@ -1,22 +1,18 @@
 """One key's snapshot: its model, the texts that the model refers to, and how far it has read."""
 
-from typing import Annotated
-
 import msgspec
 import numpy as np
 import zstandard
 
 from driftline.app.messages import Key
 from driftline.app.state.framing import CorruptSnapshotError, frame, unframe
-from driftline.app.task import PartitionTask
+from driftline.app.task import Natural, PartitionTask
 from driftline.ensemble.description import symbols_of
 from driftline.ensemble.events import symbol_of
 from driftline.ensemble.limits import MAX_MODEL_BYTES
 from driftline.ensemble.model import Block
 from driftline.ensemble.settings import EnsembleSettings
 from driftline.ensemble.validation import InvalidModel, validate
-
-Natural = Annotated[int, msgspec.Meta(ge=0, le=(1 << 63) - 1)]
 
 MAX_SNAPSHOT_BYTES = MAX_MODEL_BYTES + (64 << 20)
 

@@ -28,7 +28,14 @@ def test_wrapped_events_give_what_plain_ones_do(envelope, wrap):
     assert run(list(map(wrap, EVENTS)), envelope=envelope).records == run(EVENTS).records
 
 
-def test_deletes_and_snapshots_train_nothing():
+def test_the_first_snapshot_is_learned_and_its_repeat_is_not():
+    reads = [{"op": "r", "after": event, "source": {"snapshot": "true"}} for event in EVENTS[:100]]
+    reads[-1]["source"]["snapshot"] = "last"
+    output = run([*reads, *reads, *map(debezium, EVENTS[100:])], envelope="debezium")
+    assert (output.answers, output.skipped) == (run(EVENTS).answers, 100)
+
+
+def test_deletes_and_later_snapshots_train_nothing():
     changes = list(map(debezium, EVENTS))
     others = [debezium(event, op) for op in "drrt" for event in EVENTS[:20]]
     output = run([*changes[:100], *others, None, connect(None), *changes[100:]], envelope="debezium")

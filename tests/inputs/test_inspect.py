@@ -145,7 +145,7 @@ def test_odd_names_stay_text_and_are_excluded_exactly(inspect):
         ([], "no messages"),
         ([b"{oops"] * 3, "not JSON"),
         ([b"\x00\x00\x00\x00\x01\x02"], "--registry"),
-        ([debezium(EVENTS[0], "r")], "snapshot reads"),
+        ([debezium(EVENTS[0], "d")], "tombstones or deletes"),
         ([{"a": 0.5}], "--label"),
     ],
 )

@@ -22,7 +22,7 @@ def test_committed_output_is_that_of_an_undisturbed_task(seed):
 
 def test_a_seed_replays_and_schedules_meet_every_fault_and_record():
     faults, topics = Counter(), set()
-    for seed in range(5):
+    for seed in range(6):
         first, second = World(seed).run(), World(seed).run()
         assert (first.faults, first.clock) == (second.faults, second.clock)
         faults += first.faults

@@ -21,6 +21,7 @@ VARIANTS = (
     {},
     {"preset": "paper", "block_errors": 5},
     {"id": "id", "label_wait": "40s", "max_waiting": 8},
+    {"envelope": "debezium"},
     {"key_ttl": "25s", "probabilities": True},
     {"block_errors": 4, "false_alerts": 1000, "snapshot_age": "2s"},
 )
@@ -40,6 +41,8 @@ class World:
         self._unsent = deque(
             traffic(MESSAGES, keys=9, seed=seed, flip_every=200, junk=0.02, label_delay=delay)
         )
+        if self.settings.envelope == "debezium":
+            self._unsent = deque(self._as_change(number, *pair) for number, pair in enumerate(self._unsent))
         self.nodes = []
         self._add_node()
 
@@ -106,6 +109,11 @@ class World:
                 self._produce()
                 self._step()
             node.frozen = False
+
+    def _as_change(self, number, key, value):
+        """A first snapshot, then changes mixed with a second."""
+        operation = b"r" if number < MESSAGES / 3 or self.rng.random() < 0.8 else b"c"
+        return key, value and b'{"op": "%b", "after": %b}' % (operation, value)
 
     def _produce(self):
         for _ in range(min(self.rng.randint(0, 16), len(self._unsent))):
