@@ -4,6 +4,7 @@ import logging
 import re
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
 from datetime import datetime
 from functools import cached_property, partial
@@ -23,6 +24,7 @@ from confluent_kafka.admin import AdminClient, OffsetSpec
 
 from driftline.app.errors import DriftlineError
 from driftline.app.kafka.config import COMMON, PRODUCER, READER, Config, user_config
+from driftline.app.kafka.stalls import STALL_SECONDS, StalledError, abandon
 from driftline.app.positions import Position
 from driftline.app.settings import Settings
 from driftline.app.topic import Topic
@@ -102,7 +104,7 @@ class Clients:
     def ask_topic(self, name: str) -> Callable[[], Topic | None]:
         """Ask now, and wait for the answer by calling the result."""
         answers = self.admin.describe_topics(TopicCollection([name]), request_timeout=REQUEST_SECONDS)
-        return partial(_topic_from, answers[name])
+        return partial(self._topic_from, answers[name])
 
     def existing_topic(self, name: str) -> Topic:
         """A topic that the user has named, and so must exist."""
@@ -116,11 +118,6 @@ class Clients:
         if isinstance(position, int):
             first, end = (self.resolve(topic, partition, bound) for bound in ("earliest", "latest"))
             return min(max(position, first), end)
-        offset = int(self.ask_offset(topic, partition, position).result().offset)
-        return offset if offset >= 0 else self.resolve(topic, partition, "latest")
-
-    def ask_offset(self, topic: str, partition: int, position: Position) -> Any:
-        """A future of the offset at `earliest`, `latest` or a time; negative if nothing is that late."""
         if isinstance(position, datetime):
             spec = OffsetSpec.for_timestamp(int(position.timestamp() * 1000))
         else:
@@ -130,7 +127,19 @@ class Clients:
             isolation_level=IsolationLevel.READ_UNCOMMITTED,
             request_timeout=REQUEST_SECONDS,
         ).values()
-        return answer
+        offset = int(self.wait_for(answer).offset)
+        return offset if offset >= 0 else self.resolve(topic, partition, "latest")
+
+    def wait_for(self, answer: Future[Any], seconds: float = REQUEST_SECONDS) -> Any:
+        """The answer to a request of `admin`'s with this timeout. If that has stalled, it is replaced."""
+        asked = self.admin
+        try:
+            return answer.result(seconds + STALL_SECONDS)
+        except TimeoutError:
+            if self.admin is asked:
+                abandon(asked)
+                self.admin = self._make(AdminClient, {})
+            raise StalledError from None
 
     def refuse_if_permanent(self, error: KafkaError) -> None:
         """Raise if waiting cannot help."""
@@ -150,6 +159,15 @@ class Clients:
             yield
         except KafkaException as error:
             raise self._refusal(error.args[0]) from None
+
+    def _topic_from(self, answer: Future[Any]) -> Topic | None:
+        try:
+            description = self.wait_for(answer)
+        except KafkaException as error:
+            if error.args[0].code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
+                return None
+            raise
+        return Topic(str(description.topic_id), len(description.partitions))
 
     def _refusal(self, error: KafkaError) -> DriftlineError:
         return DriftlineError(f"Cannot go on with Kafka at {self.brokers}: {self.describe(error)}.")
@@ -190,13 +208,3 @@ class _Forward(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         self._write(record.getMessage())
-
-
-def _topic_from(answer: Any) -> Topic | None:
-    try:
-        description = answer.result()
-    except KafkaException as error:
-        if error.args[0].code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
-            return None
-        raise
-    return Topic(str(description.topic_id), len(description.partitions))

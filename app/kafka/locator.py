@@ -106,7 +106,7 @@ class Locator:
             [request], require_stable=True, request_timeout=OFFSETS_SECONDS
         ).values()
         offsets = {}
-        for found in answer.result().topic_partitions:
+        for found in self._clients.wait_for(answer, OFFSETS_SECONDS).topic_partitions:
             if found.error:
                 raise KafkaException(found.error)
             offsets[found.partition] = found.offset if found.offset >= 0 else None

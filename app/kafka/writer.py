@@ -2,14 +2,17 @@
 
 import uuid
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from functools import partial
 from itertools import repeat
 from typing import Any
 
 import structlog
-from confluent_kafka import KafkaError, KafkaException, Producer, TopicPartition
+from confluent_kafka import KafkaException, Producer, TopicPartition
 
 from driftline.app.kafka.clients import Clients
 from driftline.app.kafka.config import Config
+from driftline.app.kafka.stalls import StalledError, abandon, guarded
 from driftline.app.kafka.topics import RECORD_OVERHEAD, Topics
 from driftline.app.messages import Key
 from driftline.app.records import Records, dead_letter_parts
@@ -65,7 +68,7 @@ class KafkaWriter:
             outcome = Commit.UNKNOWN
             self._persist(producer.commit_transaction)
         except KafkaException as error:
-            self._abandon(error.args[0])
+            self._give_up(error)
             return outcome
         return Commit.DONE
 
@@ -83,7 +86,7 @@ class KafkaWriter:
             self._persist(producer.abort_transaction)
             raise change
         offsets = [TopicPartition(name, outbox.partition, outbox.offset) for outbox in outboxes]
-        self._persist(lambda timeout: producer.send_offsets_to_transaction(offsets, credentials, timeout))
+        self._persist(partial(guarded, partial(producer.send_offsets_to_transaction, offsets, credentials)))
 
     def _send(
         self, producer: Any, topic: str, records: Iterable[tuple[Key, bytes | None]], partition: int
@@ -107,17 +110,17 @@ class KafkaWriter:
             fitted.values.extend(parts)
         return fitted
 
-    def _abandon(self, error: KafkaError) -> None:
-        """Abort the transaction, or failing that give up the producer."""
-        logger.warning("aborted", cause=self._clients.describe(error))
+    def _give_up(self, failure: KafkaException) -> None:
+        """Abort the transaction, or failing that leave it to the producer's successor."""
+        logger.warning("aborted", cause=self._clients.describe(failure.args[0]))
         producer, self._producer = self._producer, None
-        try:
-            if producer is not None:
+        if isinstance(failure, StalledError):
+            abandon(producer)
+        elif producer is not None:
+            with suppress(KafkaException):
                 self._persist(producer.abort_transaction)
                 self._producer = producer
-        except KafkaException:
-            logger.warning("replacing_producer")
-        self._clients.refuse_if_permanent(error)
+        self._clients.refuse_if_permanent(failure.args[0])
 
     def _persist(self, call: Callable[[float], None]) -> None:
         while True:

@@ -115,7 +115,7 @@ class Node:
             # The request is on its way, and may yet succeed.
             world.later(
                 lambda state=self.rng.choice(["committed", "aborted"]): cluster.finish(transaction, state)
-            )  # noqa: B008
+            )
             return Commit.UNKNOWN
         cluster.finish(transaction, "committed")
         world.hazard(self)

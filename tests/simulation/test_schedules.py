@@ -31,15 +31,12 @@ def test_a_seed_replays_and_schedules_meet_every_fault_and_record():
     assert topics == {"predictions", "drift", "alerts", "dead-letters"}
 
 
-def schedules_that_catch(node_class=Node, schedules=15):
-    caught = 0
-    for seed in range(schedules):
-        try:
-            world = World(seed, node_class).run()
-            caught += world.committed_output() != world.undisturbed_output()
-        except (DriftlineError, AssertionError):
-            caught += 1
-    return caught
+def is_caught(seed, node_class=Node):
+    try:
+        world = World(seed, node_class).run()
+    except DriftlineError:
+        return True
+    return world.committed_output() != world.undisturbed_output()
 
 
 class OffsetsOutsideTheTransaction(Node):
@@ -86,9 +83,9 @@ BROKEN_NODES = (
 
 @pytest.mark.parametrize("broken", BROKEN_NODES)
 def test_broken_commit_logic_is_caught(broken):
-    assert schedules_that_catch(broken)
+    assert any(is_caught(seed, broken) for seed in range(100))
 
 
 def test_a_replay_floor_that_is_too_high_is_caught(monkeypatch):
     monkeypatch.setattr(Partition, "floor", property(lambda partition: partition.mark))
-    assert schedules_that_catch()
+    assert any(map(is_caught, range(100)))

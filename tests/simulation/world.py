@@ -100,12 +100,12 @@ class World:
         """Called between any two things that a node does."""
         if self.chance("crash", 0.012):
             raise CrashError
-        if not any(other.frozen for other in self.nodes) and self.chance("zombie", 0.008):
+        if not any(other.frozen for other in self.nodes) and self.chance("zombie", 0.015):
             node.frozen, node.member = True, False
             self.generation += 1
             if len(self.nodes) == 1:
                 self._add_node()
-            for _ in range(self.rng.randint(1, 25)):
+            for _ in range(self.rng.randint(1, 60)):
                 self._produce()
                 self._step()
             node.frozen = False
