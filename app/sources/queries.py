@@ -1,7 +1,7 @@
 """DuckDB queries that turn each row of a file into the JSON that a producer would have sent."""
 
 import json
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 
 from duckdb.sqltypes import DuckDBPyType
 
@@ -15,6 +15,7 @@ from driftline.app.sources.layout import (
 )
 
 VERBATIM = "text"  # in place of a decimal mark
+QUOTED_LINE_BREAK = "quoted new lines"  # as DuckDB's own error has it
 JSON_NUMBER = r"-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][-+]?\d+)?"
 # As spreadsheets, R, pandas and database dumps write a missing value. "None" is too often a real category.
 MISSING = r"|NA|N/A|n/a|<NA>|NULL|null|\\N|NaN|nan|-?inf|#N/A|#(?:DIV/0|VALUE|REF|NUM)!"
@@ -58,41 +59,50 @@ CREATE MACRO as_json(cell, mark, name) AS CASE
 """
 
 
-def delimited_query(layout: Layout, names: list[str], verbatim: Collection[str | None]) -> str:
-    """Reads the file `$path`, leaving out unnamed columns. Cells of `verbatim` columns stay text."""
+def delimited_query(
+    layout: Layout, names: list[str], verbatim: Collection[str | None], *, strict: bool
+) -> str:
+    """Reads the file `$path` after its first `$done` rows. Cells of `verbatim` columns stay text.
+
+    Rows may be ragged unless it is `strict`, but only then may a cell hold a line break.
+    """
     width, delimiter = len(names), _literal(layout.delimiter)
-    types = ", ".join(f"c{place}: 'VARCHAR'" for place in range(width + 1))
-    columns = [
-        (f"c{place}", json.dumps(name, ensure_ascii=False), VERBATIM if name in verbatim else mark or "?")
-        for place, (name, mark) in enumerate(zip(names, layout.decimal_marks, strict=True))
-        if name
-    ]
-    members = ", ".join(
-        f"{_literal((',' if place else '{') + title + ':')}, as_json({cell}, '{mark}', {_literal(title)})"
-        for place, (cell, title, mark) in enumerate(columns)
-    )
+    # DuckDB would drop the cells past the last column in silence, so one more column catches them.
+    types = ", ".join(f"c{place}: 'VARCHAR'" for place in range(width + (not strict)))
     header = _literal(layout.delimiter.join(filter(None, layout.names)))
+    document = _document(layout, names, verbatim)
     return rf"""
         WITH lines AS (
             SELECT *, concat_ws({delimiter}, *COLUMNS(*)) AS line
             FROM read_csv($path, compression = $compression, auto_detect = false, header = false,
                           skip = {layout.lines_before_data}, delim = {delimiter}, quote = '"', escape = '"',
-                          columns = {{{types}}}, null_padding = true, strict_mode = false, parallel = false))
-        SELECT encode(CASE
-            WHEN trim(c{width}) <> '' THEN error(
-                'a row has more cells than the header''s {width}; quote any cell that holds the separator: '
-                || left(line, 120))
-            WHEN {_swallows_rows(layout)} THEN error('a quote is never closed in the row ' || left(line, 60))
-            WHEN line = {header} OR NOT regexp_matches(line, '[^\s{layout.delimiter}]') THEN NULL
-            ELSE concat({members}, '}}') END)
-        FROM lines"""
+                          columns = {{{types}}}, null_padding = {not strict}, strict_mode = {strict}))
+        SELECT encode({document if strict else _unless_malformed(document, width)})
+        FROM lines
+        WHERE line <> {header} AND regexp_matches(line, '[^\s{layout.delimiter}]')
+        OFFSET $done"""
 
 
-def _swallows_rows(layout: Layout) -> str:
-    """Whether a row's line breaks enclose whole rows, which DuckDB would pass over in silence."""
-    whole = f"len(string_split(part, {_literal(layout.delimiter)})) = {len(layout.names)}"
-    enclosed = f"[1 FOR part IN string_split(line, chr(10))[2:] IF {whole}]"
-    return f"CASE WHEN contains(line, chr(10)) THEN len({enclosed}) > 2 END"
+def _unless_malformed(document: str, width: int) -> str:
+    """What a lenient reading lets by: surplus cells, and an open quote that swallows the rest of the file."""
+    return f"""CASE
+        WHEN contains(line, chr(10)) THEN error('{QUOTED_LINE_BREAK}')
+        WHEN trim(c{width}) <> '' THEN error(
+            'a row has more cells than the header''s {width}; quote any cell that holds the separator: '
+            || left(line, 120))
+        ELSE {document} END"""
+
+
+def _document(layout: Layout, names: list[str], verbatim: Collection[str | None]) -> str:
+    """A row as a JSON object, less any column that has no name."""
+    parts: list[str] = []
+    for place, name in enumerate(names):
+        if name:
+            title = json.dumps(name, ensure_ascii=False)
+            mark = VERBATIM if name in verbatim else layout.decimal_marks[place] or "?"
+            parts.append(_literal(f"{',' if parts else '{'}{title}:"))
+            parts.append(f"as_json(c{place}, '{mark}', {_literal(title)})")
+    return f"concat({', '.join(parts)}, '}}')"
 
 
 def parquet_query(types: list[DuckDBPyType], names: list[str]) -> str:
@@ -128,7 +138,3 @@ def _with_floats_as(kind: DuckDBPyType, other: str) -> str:
 
 def _literal(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
-
-
-def _list(texts: Iterable[str]) -> str:
-    return f"[{', '.join(map(_literal, texts))}]"

@@ -31,12 +31,23 @@ def delimited(
     """The rows of CSV or TSV that starts with the text `head`."""
     layout = find_layout(head, settings.label)
     names = _as_settings_spell(layout.names, settings, needs_label)
-    # A key or id is a name, even if it is NA or 1.10.
-    query = queries.delimited_query(layout, names, verbatim={settings.key, settings.id})
-    with _database() as database:
-        database.execute(queries.CELL_MACROS)
-        database.execute("PRAGMA disable_optimizer")  # it finds nothing here, slowly
-        yield from _fetch(database.execute(query, _parameters(path, gzipped)))
+    verbatim = {settings.key, settings.id}  # a key or id is a name, even if it is NA or 1.10
+    done = 0
+    # DuckDB takes ragged rows and quoted line breaks together only by keeping the whole file in memory.
+    # So the first such line break starts a strict reading, from the row that had been reached.
+    for strict in (False, True):
+        query = queries.delimited_query(layout, names, verbatim, strict=strict)
+        with _database() as database:
+            database.execute(queries.CELL_MACROS)
+            database.execute("PRAGMA disable_optimizer")  # it finds nothing here, slowly
+            try:
+                for values in _fetch(database.execute(query, {**_parameters(path, gzipped), "done": done})):
+                    done += len(values)
+                    yield values
+                return
+            except duckdb.Error as error:
+                if strict or queries.QUOTED_LINE_BREAK not in str(error):
+                    raise
 
 
 def json_documents(path: Path, gzipped: bool) -> Iterator[Values]:
@@ -107,8 +118,7 @@ def _exactly(path: Path) -> str:
 def _fetch(result: duckdb.DuckDBPyConnection) -> Iterator[Values]:
     values: Values = []
     size = 0
-    while fetched := result.fetchmany(FETCH_ROWS):
-        rows = [value for (value,) in fetched if value]
+    while rows := [value for (value,) in result.fetchmany(FETCH_ROWS)]:
         values += rows
         size += sum(map(len, rows))
         if len(values) >= BATCH_ROWS or size >= BATCH_BYTES:

@@ -69,7 +69,7 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(tmp_path, way):
         ("a,a,label\n1,2,x\n", "2 columns are named 'a'"),
         ("1,2,x\n3,4,y\n", "add a header row"),
         ("a,label\n1,x\n2,y\n1,2,x\n", "more cells than the header's 2.*1,2,x"),
-        ('a,label\n1,"x\n' + "2,y\n" * 9, "quote is never closed"),
+        ('a,label\n1,"x\n' + "2,y\n" * 9, "Line: 2.*unterminated quote"),
         (CLEAN.encode("latin-1"), "save it as UTF-8"),
         (CLEAN.encode("utf-16"), "UTF-16"),
         (gzip.compress(LINES.encode())[:-20], "ended before"),
@@ -94,11 +94,13 @@ def test_keys_and_ids_stay_text(tmp_path):
 
 def test_a_column_may_change_type_late_and_offsets_run_on(tmp_path):
     path = tmp_path / "late.csv"
-    path.write_text("a,label\n" + "1,x\n" * 150_000 + '"say ""so"",\nthen",x\n0.5,x\n')
+    path.write_text(
+        "a,label\n" + "".join(f"{n},x\n" for n in range(400_000)) + '"say ""so"",\nthen",x\n0.5,x\n'
+    )
     batches = [messages for _, messages in file_batches(path, Settings())]
     assert len(batches) > 1
-    assert batches[-1].offsets[-1] == 150_001
-    assert [json.loads(value)["a"] for value in batches[-1].values[-3:]] == [1, 'say "so",\nthen', 0.5]
+    assert batches[-1].offsets[-1] == 400_001
+    assert [json.loads(value)["a"] for value in batches[-1].values[-3:]] == [399_999, 'say "so",\nthen', 0.5]
 
 
 def test_a_bad_json_line_is_passed_on_whole(tmp_path):
