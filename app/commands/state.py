@@ -13,8 +13,8 @@ from driftline.app.positions import parse_position
 from driftline.app.settings import Settings
 
 if TYPE_CHECKING:
-    from driftline.app.kafka.offline import SavedState
     from driftline.app.maintenance.plans import Plan
+    from driftline.app.maintenance.saved import SavedState
 
 key_argument = click.argument("model_key", metavar="KEY")
 partition_option = click.option("--partition", type=int, help="Needed if the key has a model in several.")
@@ -109,8 +109,8 @@ def repartition(settings: Settings, partitioner: str | None, yes: bool) -> None:
 @contextmanager
 def _saved_state(settings: Settings) -> Iterator["SavedState"]:
     from driftline.app.kafka.clients import Clients
-    from driftline.app.kafka.offline import SavedState
     from driftline.app.logs import configure_logs
+    from driftline.app.maintenance.saved import SavedState
     from driftline.app.warmup import warm_up
 
     configure_logs()

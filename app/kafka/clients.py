@@ -65,7 +65,7 @@ class Clients:
         self._secrets = [value for name, value in self._user.items() if value and SECRET_SETTING.search(name)]
         self._latest_error: KafkaError | None = None
         self._connected = False
-        self._warned_at = -QUIET_SECONDS
+        self._warned_at, self._replaced_at = -QUIET_SECONDS, -REQUEST_SECONDS
         self._logger = logging.Logger("librdkafka")
         self._logger.addHandler(_Forward(self._debug))
 
@@ -131,15 +131,16 @@ class Clients:
         return offset if offset >= 0 else self.resolve(topic, partition, "latest")
 
     def wait_for(self, answer: Future[Any], seconds: float = REQUEST_SECONDS) -> Any:
-        """The answer to a request of `admin`'s with this timeout. If that has stalled, it is replaced."""
-        asked = self.admin
+        """The answer to a request of `admin`'s with this timeout. A client that times out may have stalled."""
         try:
             return answer.result(seconds + STALL_SECONDS)
         except TimeoutError:
-            if self.admin is asked:
-                abandon(asked)
-                self.admin = self._make(AdminClient, {})
+            self._replace_admin()
             raise StalledError from None
+        except KafkaException as error:
+            if error.args[0].code() == KafkaError._TIMED_OUT:
+                self._replace_admin()
+            raise
 
     def refuse_if_permanent(self, error: KafkaError) -> None:
         """Raise if waiting cannot help."""
@@ -159,6 +160,12 @@ class Clients:
             yield
         except KafkaException as error:
             raise self._refusal(error.args[0]) from None
+
+    def _replace_admin(self) -> None:
+        if time.monotonic() - self._replaced_at >= REQUEST_SECONDS:
+            self._replaced_at = time.monotonic()
+            abandon(self.admin)
+            self.admin = self._make(AdminClient, {})
 
     def _topic_from(self, answer: Future[Any]) -> Topic | None:
         try:

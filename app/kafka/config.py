@@ -33,7 +33,13 @@ CLASSIC_PROTOCOL = {
     "heartbeat.interval.ms": 1000,
 }
 
-COMMON = {"retry.backoff.ms": 10, "reconnect.backoff.max.ms": 2000, "socket.nagle.disable": True}
+COMMON = {
+    "retry.backoff.ms": 10,
+    "reconnect.backoff.max.ms": 2000,
+    "socket.nagle.disable": True,
+    # Re-bootstrapping discards the known brokers whenever all are down, which brings on the stalls of stalls.py.
+    "metadata.recovery.strategy": "none",
+}
 
 READER = {
     "enable.auto.commit": False,

@@ -1,16 +1,18 @@
 """Getting free of a client that has stalled.
 
-If a broker goes down at the wrong moment, librdkafka (seen in 2.16) never ends a request to a group's
-coordinator, whatever its timeout. Such a client is no more use, and even destroying it may block.
+librdkafka (seen in 2.16) can go on sending a group coordinator's requests to a broker that it has discarded.
+They then time out for ever, or never end at all. Such a client is no more use, and destroying it may block.
 """
 
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
 
 from confluent_kafka import KafkaError, KafkaException
 
 STALL_SECONDS = 3.0  # past a call's own timeout
+LINGER_SECONDS = 60.0  # by when no other thread still holds an abandoned client
 
 
 class StalledError(KafkaException):
@@ -26,7 +28,8 @@ def guarded(call: Callable[[float], None], timeout: float) -> None:
 
     def run() -> None:
         try:
-            answer.set_result(call(timeout))
+            call(timeout)
+            answer.set_result(None)
         except BaseException as error:  # noqa: BLE001 - whoever waits gets it
             answer.set_exception(error)
 
@@ -38,5 +41,5 @@ def guarded(call: Callable[[float], None], timeout: float) -> None:
 
 
 def abandon(client: object) -> None:
-    """Keep a client from ever being destroyed."""
-    threading.Thread(target=lambda _: threading.Event().wait(), args=[client], daemon=True).start()
+    """Let a client be destroyed later, on a thread that nobody waits for."""
+    threading.Thread(target=lambda _: time.sleep(LINGER_SECONDS), args=[client], daemon=True).start()

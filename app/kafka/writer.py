@@ -8,11 +8,11 @@ from itertools import repeat
 from typing import Any
 
 import structlog
-from confluent_kafka import KafkaException, Producer, TopicPartition
+from confluent_kafka import KafkaError, KafkaException, Producer, TopicPartition
 
 from driftline.app.kafka.clients import Clients
 from driftline.app.kafka.config import Config
-from driftline.app.kafka.stalls import StalledError, abandon, guarded
+from driftline.app.kafka.stalls import abandon, guarded
 from driftline.app.kafka.topics import RECORD_OVERHEAD, Topics
 from driftline.app.messages import Key
 from driftline.app.records import Records, dead_letter_parts
@@ -20,6 +20,7 @@ from driftline.app.state.losses import input_change
 from driftline.app.state.ports import Commit, Outbox
 
 CALL_SECONDS = 2.0
+OFFSETS_SECONDS = 5.0
 ANY_PARTITION = -1
 MAX_BATCH_BYTES = 1_000_000
 
@@ -86,7 +87,7 @@ class KafkaWriter:
             self._persist(producer.abort_transaction)
             raise change
         offsets = [TopicPartition(name, outbox.partition, outbox.offset) for outbox in outboxes]
-        self._persist(partial(guarded, partial(producer.send_offsets_to_transaction, offsets, credentials)))
+        guarded(partial(producer.send_offsets_to_transaction, offsets, credentials), OFFSETS_SECONDS)
 
     def _send(
         self, producer: Any, topic: str, records: Iterable[tuple[Key, bytes | None]], partition: int
@@ -114,7 +115,7 @@ class KafkaWriter:
         """Abort the transaction, or failing that leave it to the producer's successor."""
         logger.warning("aborted", cause=self._clients.describe(failure.args[0]))
         producer, self._producer = self._producer, None
-        if isinstance(failure, StalledError):
+        if failure.args[0].code() == KafkaError._TIMED_OUT:
             abandon(producer)
         elif producer is not None:
             with suppress(KafkaException):

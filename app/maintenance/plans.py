@@ -7,7 +7,7 @@ from itertools import islice
 import confluent_kafka
 
 from driftline.app.errors import DriftlineError
-from driftline.app.kafka.offline import SavedState
+from driftline.app.maintenance.saved import SavedState
 from driftline.app.messages import Key
 from driftline.app.positions import Position
 from driftline.app.state.losses import ACCEPT, InputGrewError

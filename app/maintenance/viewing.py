@@ -8,7 +8,7 @@ import click
 import msgspec
 
 from driftline.app.errors import DriftlineError
-from driftline.app.kafka.offline import SavedState
+from driftline.app.maintenance.saved import SavedState
 from driftline.app.task import PartitionTask
 from driftline.app.terminal import printable
 from driftline.ensemble.description import Description, describe

@@ -137,7 +137,7 @@ class Worker:
             inbox = self._inboxes[number]
             while inbox and not inbox[0].is_gap:
                 if inbox[0].messages is None:
-                    partition.reach(inbox[0].end or 0)
+                    partition.reach(inbox[0].reached)
                 else:
                     self.tally.count(partition.task, *partition.feed(inbox[0].messages, self._clock()))
                 inbox.popleft()

@@ -35,6 +35,11 @@ class Fetched(NamedTuple):
     end: int | None = None
 
     @property
+    def reached(self) -> int:
+        """The offset before which everything has now been read."""
+        return int(self.messages.offsets[-1]) + 1 if self.messages else self.end or 0
+
+    @property
     def is_gap(self) -> bool:
         """The offset to be read next no longer exists."""
         return self.messages is None and self.end is None

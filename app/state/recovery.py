@@ -75,7 +75,7 @@ class Recovery:
         while (fetched := (yield from self._next())).end is None or fetched.end < offsets.stop:
             if fetched.messages is not None:
                 store.add(fetched.messages)
-                self.remaining = max(offsets.stop - int(fetched.messages.offsets[-1]), 0)
+                self.remaining = max(offsets.stop - fetched.reached, 0)
         self._log.reader.unfollow(self._number)
         self.inbox.clear()
         return store
@@ -150,7 +150,7 @@ class Recovery:
             self.remaining = end.offset - mark.offset
             fetched = yield from self._next()
             if fetched.messages is None:
-                mark = mark.moved_to(min(fetched.end or 0, end.offset))
+                mark = mark.moved_to(min(fetched.reached, end.offset))
                 continue
             old, new = fetched.messages.split_at(end.offset)
             if len(old):

@@ -6,7 +6,7 @@ import pytest
 
 from driftline.app.errors import DriftlineError
 from driftline.app.settings import Settings
-from driftline.app.sources import file_batches
+from driftline.app.sources.files import file_batches
 
 CLEAN = "amount,zip,city,ok,label\n1234.5,00123,São Paulo,true,a\n,94110,x,false,b\n-0.25,7,x,true,a\n"
 ROWS = [

@@ -5,11 +5,17 @@ from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient
 
 from driftline.app.errors import DriftlineError
+from driftline.app.kafka.clients import Clients
 from driftline.app.settings import Settings
-from driftline.app.sources import topic_batches
+from driftline.app.sources.topics import find_ranges, read_ranges
 from tests.support.topics import create_topic, produce
 
 DAY = 86_400_000
+
+
+def topic_batches(settings, start="earliest", end="latest"):
+    clients = Clients(settings)
+    return read_ranges(clients, find_ranges(clients, start, end))
 
 
 def values(batches):

@@ -24,10 +24,10 @@ class Deployment:
     """`settings` are model settings, given to every command as flags."""
 
     def __init__(self, address, partitions=1, config=None, **settings):
-        self.address, self.settings = address, settings
+        self.address, self.partitions, self.settings = address, partitions, settings
         self.input = create_topic(address, partitions, config)
         self.name = f"driftline.{self.input}"
-        self.admin = AdminClient({"bootstrap.servers": address})
+        self.admin = AdminClient({"bootstrap.servers": address, "log_level": 0})
         self.where = ("--brokers", address, "--input", self.input)
         self.flags = (
             *self.where,
@@ -64,14 +64,12 @@ class Deployment:
     def committed(self):
         """The group's offsets, added up."""
         with closing(self._outsider()) as consumer:
-            partitions = [
-                TopicPartition(self.input, number) for number in end_offsets(self.address, self.input)
-            ]
+            partitions = [TopicPartition(self.input, number) for number in range(self.partitions)]
             return sum(max(found.offset, 0) for found in consumer.committed(partitions, 60))
 
     def wait_until_caught_up(self):
         end = sum(end_offsets(self.address, self.input).values())
-        wait_until(lambda: self.committed() >= end, 180)
+        wait_until(lambda: self.committed() >= end, 120)
 
     def wait_until_group_is_empty(self):
         wait_until(lambda: not self.admin.describe_consumer_groups([self.name])[self.name].result().members)

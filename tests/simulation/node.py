@@ -113,9 +113,8 @@ class Node:
         world.hazard(self)
         if world.chance("unanswered commit", 0.04):
             # The request is on its way, and may yet succeed.
-            world.later(
-                lambda state=self.rng.choice(["committed", "aborted"]): cluster.finish(transaction, state)
-            )
+            state = self.rng.choice(["committed", "aborted"])
+            world.later(lambda: cluster.finish(transaction, state))
             return Commit.UNKNOWN
         cluster.finish(transaction, "committed")
         world.hazard(self)

@@ -18,6 +18,7 @@ from driftline.app.kafka.topics import chunk_bytes, prepare_topics
 from driftline.app.kafka.writer import KafkaWriter
 from driftline.app.messages import Key
 from driftline.app.positions import Position
+from driftline.app.sources.topics import read_ranges
 from driftline.app.state.losses import CannotResumeError
 from driftline.app.state.partition import Partition
 from driftline.app.state.ports import Commit, Log, Outbox
@@ -70,19 +71,11 @@ class SavedState:
 
     def unread_keys(self, rewrite: Rewrite) -> set[Key]:
         """The model keys of a partition's events that lie ahead."""
-        decoder, keys = Decoder(rewrite.settings, Vocabulary()), set()
-        end = self.resolve(rewrite.partition, "latest")
-        self._reader.follow("input", rewrite.partition, rewrite.offset)
-        while True:
-            for fetched in self._reader.read(POLL_SECONDS):
-                if fetched.messages is not None:
-                    keys.update(decoder.decode(fetched.messages).keys)
-                if (
-                    fetched.is_gap
-                    or (fetched.messages.offsets[-1] if fetched.messages else fetched.end or 0) >= end
-                ):
-                    self._reader.unfollow(rewrite.partition)
-                    return keys
+        decoder = Decoder(rewrite.settings, Vocabulary())
+        ahead = {rewrite.partition: range(rewrite.offset, self.resolve(rewrite.partition, "latest"))}
+        return {
+            key for _, messages in read_ranges(self._clients, ahead) for key in decoder.decode(messages).keys
+        }
 
     def refuse_if_live(self) -> None:
         """Workers would overwrite a change, or stop at it."""
