@@ -3,10 +3,10 @@
 import json
 import uuid
 from collections import defaultdict
-from contextlib import closing
+from contextlib import closing, suppress
 
 import numpy as np
-from confluent_kafka import Consumer, TopicPartition
+from confluent_kafka import Consumer, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient
 
 from driftline.app.messages import Messages
@@ -69,7 +69,13 @@ class Deployment:
 
     def wait_until_caught_up(self):
         end = sum(end_offsets(self.address, self.input).values())
-        wait_until(lambda: self.committed() >= end, 120)
+
+        def caught_up():
+            # A broker that has just started may not have a coordinator yet.
+            with suppress(KafkaException):
+                return self.committed() >= end
+
+        wait_until(caught_up, 120)
 
     def wait_until_group_is_empty(self):
         wait_until(lambda: not self.admin.describe_consumer_groups([self.name])[self.name].result().members)
