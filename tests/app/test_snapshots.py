@@ -10,7 +10,7 @@ import zstandard
 from driftline.app import load_model
 from driftline.app.maintenance.exports import export_model
 from driftline.app.settings import Settings
-from driftline.app.state.framing import CorruptSnapshotError, NewerFormatError, frame, unframe
+from driftline.app.state.framing import FORMAT_VERSION, CorruptSnapshotError, NewerFormatError, frame, unframe
 from driftline.app.state.manifest import Manifest
 from driftline.app.state.snapshot import install, pack, take_snapshot, unpack
 from driftline.app.task import PartitionTask
@@ -42,9 +42,10 @@ def test_a_restored_key_goes_on_as_if_never_saved(stored):
     assert later == [record for record in whole if record["offset"] >= 1200] != []
 
 
-@pytest.mark.parametrize("folder", sorted(GOLDEN.iterdir()), ids=lambda folder: folder.name)
-def test_what_each_released_format_saved_opens_whole(folder):
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_what_each_released_format_saved_opens_whole(version):
     """Never regenerate these files: they stand for state that users have on their brokers."""
+    folder = GOLDEN / f"format-{version}"
     expected = json.loads((folder / "expected.json").read_text())
     manifest = Manifest.unpack((folder / "manifest.bin").read_bytes())
     assert (manifest.end.offset, manifest.floor.offset, manifest.keys) == (1200, 1200, 1)
