@@ -42,8 +42,8 @@ class View:
         return sum(shop.predictions for shop in self._shops.values())
 
     def say(self, sentence: str, style: str = "") -> None:
-        """Print a line of news."""
-        self._console.print(Text(sentence, style), soft_wrap=True)
+        """Print news: wrapped between words on a terminal, and as one line in a pipe."""
+        self._console.print(Text(sentence, style), soft_wrap=not self._console.is_terminal)
 
     def take(self, topic: str, record: dict[str, Any]) -> None:
         """Take in a record of the predictions, drift or alerts topic."""
