@@ -29,7 +29,7 @@ def command() -> None:
 
 @command.command("list")
 @json_option
-@with_settings("kafka")
+@with_settings("kafka", "events")
 def list_models(settings: Settings, as_json: bool) -> None:
     """List every model, as of the last commit."""
     from driftline.app.maintenance.viewing import every_model, print_list
@@ -42,7 +42,7 @@ def list_models(settings: Settings, as_json: bool) -> None:
 @key_argument
 @partition_option
 @json_option
-@with_settings("kafka")
+@with_settings("kafka", "events")
 def show(settings: Settings, model_key: str, partition: int | None, as_json: bool) -> None:
     """Describe the model of KEY, written as in the records (null for events with no key)."""
     from driftline.app.maintenance.viewing import find_model, print_model
@@ -55,7 +55,7 @@ def show(settings: Settings, model_key: str, partition: int | None, as_json: boo
 @key_argument
 @click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
 @partition_option
-@with_settings("kafka")
+@with_settings("kafka", "events")
 def export(settings: Settings, model_key: str, file: Path, partition: int | None) -> None:
     """Write the model of KEY to FILE, for driftline.app.load_model."""
     from driftline.app.maintenance.exports import export_model
@@ -85,7 +85,7 @@ def reset(settings: Settings, position: str | None, keep_models: bool, accept_lo
         raise DriftlineError("Give --to POSITION to start over, or --accept-loss to go on with what is left.")
     target = None if position is None else parse_position(position)
     with _saved_state(settings) as state:
-        state.refuse_if_live()
+        state.begin_change()
         _confirm(state, plan_reset(state, target, keep_models=keep_models or accept_loss), yes)
 
 
@@ -96,13 +96,13 @@ def reset(settings: Settings, position: str | None, keep_models: bool, accept_lo
     help="How producers place keys: Java's, librdkafka's or Sarama's. Default: what the saved keys show.",
 )
 @yes_option
-@with_settings("kafka")
+@with_settings("kafka", "events")
 def repartition(settings: Settings, partitioner: str | None, yes: bool) -> None:
     """Carry the models over after the input has gained partitions."""
     from driftline.app.maintenance.plans import plan_repartition
 
     with _saved_state(settings) as state:
-        state.refuse_if_live()
+        state.begin_change()
         _confirm(state, plan_repartition(state, partitioner), yes)
 
 

@@ -9,6 +9,7 @@ from typing import TypeVar
 from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, KafkaException, TopicPartition
 
 from driftline.app.kafka.clients import Clients
+from driftline.app.kafka.topics import OUTPUTS
 from driftline.app.positions import parse_position
 from driftline.app.state.losses import input_change
 from driftline.app.state.ports import Bounds
@@ -41,18 +42,22 @@ class Locator:
         """The end of each input partition."""
         return [self._offsets(self._input, partition).stop for partition in range(partitions)]
 
+    def stable_offsets(self, partitions: int) -> list[int | None]:
+        """The group's offsets, once no transaction is pending on any."""
+        return self._ask(lambda: self._committed(list(range(partitions)))).result()
+
     def await_commits(self, ends: list[int]) -> Future[None]:
         """Done when the group has committed these offsets, whichever workers did it."""
 
         def wait() -> None:
-            committed = self.committed(list(range(len(ends))))
+            committed = self._committed(list(range(len(ends))))
             if any(offset is None or offset < end for offset, end in zip(committed, ends, strict=True)):
                 raise KafkaException(KafkaError(KafkaError._IN_PROGRESS))
 
         return self._ask(wait)
 
     def watch_input(self, expected: Topic) -> None:
-        """Call often. Raises soon after the input is replaced or gains partitions, even if it is quiet."""
+        """Call often. Raises soon after the input is replaced or gains partitions, or an output is deleted."""
         if self._watch and self._watch.done():
             found, self._watch = self._watch.result(), None
             if change := input_change(expected, found):
@@ -60,7 +65,7 @@ class Locator:
         if not self._watch and time.monotonic() - self._watched_at >= WATCH_SECONDS:
             self._watched_at = time.monotonic()
             self._clients.admin.poll(0)
-            self._watch = self._ask(lambda: self._clients.topic(self._input))
+            self._watch = self._ask(self._look_at_topics)
 
     def close(self) -> None:
         self._closed.set()
@@ -78,9 +83,14 @@ class Locator:
 
         return self._threads.submit(persist)
 
+    def _look_at_topics(self) -> Topic | None:
+        for output in OUTPUTS:
+            self._clients.existing_topic(self._settings.topic(output))
+        return self._clients.topic(self._input)
+
     def _bounds(self, partition: int) -> Bounds:
         # The committed offset comes first: once it is stable, the snapshots that go with it are written.
-        [committed] = self.committed([partition])
+        [committed] = self._committed([partition])
         snapshots = self._settings.topic("snapshots")
         topic = self._clients.existing_topic(self._input)
         self._clients.existing_topic(snapshots)
@@ -97,7 +107,7 @@ class Locator:
             self._clients.resolve(topic, partition, "latest"),
         )
 
-    def committed(self, partitions: list[int]) -> list[int | None]:
+    def _committed(self, partitions: list[int]) -> list[int | None]:
         """The group's offsets. Raises while a transaction is pending on any."""
         request = ConsumerGroupTopicPartitions(
             self._settings.group, [TopicPartition(self._input, p) for p in partitions]

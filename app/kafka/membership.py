@@ -4,13 +4,18 @@ This consumer only holds the place: its partitions stay paused, and `KafkaReader
 rebalance never arrives in the middle of a batch, and nothing depends on seeking a paused partition.
 """
 
+import time
 from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any
 
-from confluent_kafka import OFFSET_END, Consumer, KafkaError, TopicPartition
+from confluent_kafka import OFFSET_END, Consumer, ConsumerGroupState, KafkaError, TopicPartition
 
 from driftline.app.kafka.clients import Clients
 from driftline.app.kafka.config import member_config
 from driftline.app.state.ports import Listener
+
+STANDBY_CHECK_SECONDS = 1.0
 
 
 class Membership:
@@ -21,6 +26,9 @@ class Membership:
         self._consumer = clients.consumer(member_config(clients.settings))
         self._listener: Listener | None = None
         self._member_id: str | None = None
+        self._joined = False
+        self._description: Future[Any] | None = None
+        self._asked_at = time.monotonic()
         self._consumer.subscribe(
             [clients.settings.required("input")],
             on_assign=self._on_assign,
@@ -36,6 +44,9 @@ class Membership:
                     self._clients.tolerate(error)
         finally:
             self._listener = None
+        if not self._joined and self._stands_by():
+            self._joined = True
+            listener.assigned([])
 
     def credentials(self) -> object | None:
         """What lets the broker refuse offsets from a worker that has been replaced; None if it has been.
@@ -49,10 +60,24 @@ class Membership:
     def close(self) -> None:
         self._consumer.close()
 
+    def _stands_by(self) -> bool:
+        """Under group.protocol=consumer no callback tells of an empty first assignment, so the group is asked."""
+        answer = self._description
+        if time.monotonic() - self._asked_at >= STANDBY_CHECK_SECONDS:
+            group, self._asked_at = self._clients.settings.group, time.monotonic()
+            self._description = self._clients.admin.describe_consumer_groups([group])[group]
+        if answer is None or not answer.done() or answer.exception():
+            return False
+        description, member_id = answer.result(), self._consumer.memberid()
+        return description.state == ConsumerGroupState.STABLE and any(
+            member.member_id == member_id and not member.assignment.topic_partitions
+            for member in description.members
+        )
+
     def _on_assign(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         consumer.incremental_assign([TopicPartition(p.topic, p.partition, OFFSET_END) for p in partitions])
         consumer.pause(partitions)
-        self._member_id = consumer.memberid()
+        self._member_id, self._joined = consumer.memberid(), True
         self._callback(lambda listener: listener.assigned)(consumer, partitions)
 
     def _callback(

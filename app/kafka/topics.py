@@ -53,15 +53,11 @@ def prepare_topics(clients: Clients, *, grow: bool = False) -> Topics:
     name = settings.topic("snapshots")
     partitions = clients.existing_topic(name).partitions
     if partitions < source.partitions and grow:
-        clients.admin.create_partitions([NewPartitions(name, source.partitions)])[name].result()
+        clients.wait_for(clients.admin.create_partitions([NewPartitions(name, source.partitions)])[name])
         _await_topic(clients, name, source.partitions)
     elif partitions < source.partitions:
         raise InputGrewError(partitions, source.partitions)
-    elif partitions > source.partitions and not grow:
-        raise DriftlineError(
-            f"{name} has {partitions} partitions and the input has {source.partitions}: they must match, so make "
-            "one of them again, or choose another --name."
-        )
+    refuse_surplus_partitions(clients, source)
 
     configs = {output: _config(clients, settings.topic(output)) for output in OUTPUTS}
     policy = configs["snapshots"].get("cleanup.policy")
@@ -72,6 +68,16 @@ def prepare_topics(clients: Clients, *, grow: bool = False) -> Topics:
             f"{name} has cleanup.policy={policy}, which would lose models: set it to compact."
         )
     return Topics(source, {output: _record_limit(config) for output, config in configs.items()})
+
+
+def refuse_surplus_partitions(clients: Clients, source: Topic) -> None:
+    """Kafka cannot take partitions from a topic, and models in those that the input lacks would be stranded."""
+    name = clients.settings.topic("snapshots")
+    if (snapshots := clients.topic(name)) and snapshots.partitions > source.partitions:
+        raise DriftlineError(
+            f"{name} has {snapshots.partitions} partitions and the input has {source.partitions}: they must match, "
+            "so give the input more, or start afresh under another --name."
+        )
 
 
 def _wanted_config(clients: Clients, output: Output) -> dict[str, str]:
@@ -88,7 +94,7 @@ def _wanted_config(clients: Clients, output: Output) -> dict[str, str]:
 def create_topic(clients: Clients, name: str, partitions: int, config: dict[str, str]) -> None:
     """Create a topic unless it exists, and wait until it can be used."""
     try:
-        clients.admin.create_topics([NewTopic(name, partitions, config=config)])[name].result()
+        clients.wait_for(clients.admin.create_topics([NewTopic(name, partitions, config=config)])[name])
         logger.info("created", topic=name, partitions=partitions)
     except KafkaException as error:
         if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
@@ -112,7 +118,7 @@ def _config(clients: Clients, name: str) -> dict[str, str]:
     """A topic's settings, or none if reading them is not allowed."""
     [answer] = clients.admin.describe_configs([ConfigResource(ResourceType.TOPIC, name)]).values()
     try:
-        return {key: entry.value for key, entry in answer.result().items()}
+        return {key: entry.value for key, entry in clients.wait_for(answer).items()}
     except KafkaException as error:
         if error.args[0].code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
             return {}

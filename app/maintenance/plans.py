@@ -70,24 +70,25 @@ def plan_repartition(state: SavedState, partitioner: str | None) -> Plan:
     now = state.input.partitions
     name = partitioner or _recognise(rewrites, was)
     place, moved, copied = PARTITIONERS[name], 0, 0
-    homes = [(rewrite, list(rewrite.models.items())) for rewrite in rewrites[:was]]
-    for old, models in homes:
-        backlog = state.unread_keys(old)
+    # A key taken from a field may have nothing to do with where its events go, so its model is only copied.
+    follows_key = rewrites[0].settings.key is None
+    for old, models in [(rewrite, list(rewrite.models.items())) for rewrite in rewrites[:was]]:
+        backlog = state.unread_keys(old) if follows_key else set()
         for key, snapshot in models:
-            if not key or place(key, was) != old.partition or place(key, now) == old.partition:
+            if not key or place(key, was) != old.partition:
                 continue
             new = rewrites[place(key, now)]
+            if new is old or (key in new.models and not follows_key):
+                continue
             new.models[key] = snapshot
-            moved += 1
-            if key in backlog:
-                copied += 1
-            else:
+            if follows_key and key not in backlog:
                 del old.models[key]
+                moved += 1
+            else:
+                copied += 1
     lines = [f"From {was} partitions to {now}, placed by {name}: move {moved:,} models."]
     if copied:
-        lines.append(
-            f"{copied:,} of them have unread events in their old partition, where a copy stays to answer those."
-        )
+        lines.append(f"Copy {copied:,} more, whose old partitions have or may get further events for them.")
     return Plan(rewrites, lines)
 
 
@@ -122,7 +123,7 @@ def _recognise(rewrites: list[Rewrite], was: int) -> str:
     fitting = [
         name for name, place in PARTITIONERS.items() if all((key, place(key, was)) in found for key in keys)
     ]
-    if len(fitting) != 1:
+    if keys and len(fitting) != 1:
         raise DriftlineError(
             "The saved keys do not show how the input's producers place them: "
             f"give --partitioner ({', '.join(PARTITIONERS)})."

@@ -14,7 +14,7 @@ from driftline.app.errors import DriftlineError, SourceUnavailableError
 from driftline.app.kafka.clients import Clients
 from driftline.app.kafka.locator import Locator
 from driftline.app.kafka.reader import KafkaReader
-from driftline.app.kafka.topics import chunk_bytes, prepare_topics
+from driftline.app.kafka.topics import chunk_bytes, prepare_topics, refuse_surplus_partitions
 from driftline.app.kafka.writer import KafkaWriter
 from driftline.app.messages import Key
 from driftline.app.positions import Position
@@ -40,6 +40,7 @@ class SavedState:
         self.partitions = min(snapshots.partitions, self.input.partitions) if snapshots else 0
         """How many partitions have a place for saved state."""
         self._locator, self._reader = Locator(clients), KafkaReader(clients)
+        self._standing: list[int | None] = []
         self._log = Log(self._reader, self._locator.locate, chunk_bytes=1)
 
     def __enter__(self) -> Self:
@@ -66,8 +67,8 @@ class SavedState:
         return self._clients.resolve(self.settings.required("input"), number, position)
 
     def committed(self, number: int) -> int | None:
-        """The group's offset for an input partition."""
-        return self._locator.committed([number])[0]
+        """The group's offset for an input partition, as of `begin_change`."""
+        return self._standing[number]
 
     def unread_keys(self, rewrite: Rewrite) -> set[Key]:
         """The model keys of a partition's events that lie ahead."""
@@ -77,10 +78,19 @@ class SavedState:
             key for _, messages in read_ranges(self._clients, ahead) for key in decoder.decode(messages).keys
         }
 
-    def refuse_if_live(self) -> None:
+    def begin_change(self) -> None:
+        """Refuse at once if no change could be made, and note where the group stands."""
+        self._refuse_if_live()
+        refuse_surplus_partitions(self._clients, self.input)
+        self._standing = self._group_offsets()
+
+    def _group_offsets(self) -> list[int | None]:
+        return self._locator.stable_offsets(self.input.partitions)
+
+    def _refuse_if_live(self) -> None:
         """Workers would overwrite a change, or stop at it."""
         group = self.settings.group
-        description = self._clients.admin.describe_consumer_groups([group])[group].result()
+        description = self._clients.wait_for(self._clients.admin.describe_consumer_groups([group])[group])
         if description.members or description.state not in (
             ConsumerGroupState.EMPTY,
             ConsumerGroupState.DEAD,
@@ -103,10 +113,14 @@ class SavedState:
                 self._clients,
                 self._topics,
                 outsider.consumer_group_metadata,
-                self.refuse_if_live,
+                self._refuse_if_live,
                 REWRITE_CONFIG,
             )
-            self.refuse_if_live()
+            self._refuse_if_live()
+            if self._group_offsets() != self._standing:
+                raise DriftlineError(
+                    "A worker has run since the plan was made, so nothing was changed: try again."
+                )
             if writer.commit(outboxes) is not Commit.DONE:
                 raise DriftlineError("Kafka did not confirm the change: check with `driftline state list`.")
 

@@ -13,7 +13,7 @@ from driftline.app.state.partition import Partition
 from driftline.app.state.ports import Commit, Fetched, Group, Log, Writer
 from driftline.app.state.recovery import Recovery, StaleRecoveryError, Steps
 
-SNAPSHOT_BYTES_PER_COMMIT = 24 << 20  # well within a transaction's time limit
+SNAPSHOT_BYTES_PER_COMMIT = 8 << 20  # well within a transaction's time limit
 BACKLOG_INTERVALS = 5  # behind a backlog, latency is lost anyway and fewer commits drain it sooner
 HANDOVER_SECONDS = 3.0
 RECOVERY_POLL_SECONDS = 0.02

@@ -58,7 +58,9 @@ class Partition:
         Returns the snapshots' bytes.
         """
         self.drop_idle_keys(clock)
-        everything = everything or (self._fed_at is not None and clock - self._fed_at > QUIET_SECONDS)
+        if self._fed_at is None:
+            self._fed_at = clock
+        everything = everything or clock - self._fed_at > QUIET_SECONDS
         overdue = clock - self.task.settings.snapshot_age.total_seconds()
         size = 0
         while (oldest := self.ledger.oldest) and size < allowance:

@@ -53,6 +53,12 @@ class Recovery:
         """Recover. The reader is left following the input from the partition's mark."""
         bounds = yield from self._locate()
         store = yield from self.read_store(bounds)
+        if (
+            self._salvage
+            and (later := (yield from self._locate())).snapshot_offsets != bounds.snapshot_offsets
+        ):
+            # Beside a live group, the manifest lies between two readings of the offset and need match neither.
+            bounds = later._replace(committed=None)
         try:
             return (yield from self._restore(store, bounds))
         except CannotResumeError:
@@ -151,6 +157,8 @@ class Recovery:
             fetched = yield from self._next()
             if fetched.messages is None:
                 mark = mark.moved_to(min(fetched.reached, end.offset))
+                if fetched.reached > end.offset:
+                    self.inbox.appendleft(fetched)
                 continue
             old, new = fetched.messages.split_at(end.offset)
             if len(old):

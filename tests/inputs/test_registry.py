@@ -156,7 +156,7 @@ def test_an_outage_changes_nothing_and_the_batch_can_be_tried_again(format):
     output = run([], format=format, registry=registry.url)
     with pytest.raises(SourceUnavailableError, match="cannot be reached"):
         output.take(messages(values))
-    assert (output.models, output.task.time) == ({}, 0)
+    assert (output.models, output.task.history.time) == ({}, 0)
     with registry:
         output.take(messages(values))
     assert output.records == run(EVENTS).records

@@ -76,3 +76,10 @@ def test_the_broker_may_be_away_for_longer_than_every_timeout(tmp_path):
             deployment.produce(messages[50_000:]).wait_until_caught_up()
             assert service.finish(signal.SIGTERM) == 0
         deployment.assert_undisturbed()
+
+
+def test_a_worker_with_no_partition_still_reaches_the_end(deploy):
+    deployment, protocol = deploy().produce(traffic(500)), ("-X", "group.protocol=consumer")
+    with deployment.start(*protocol):
+        deployment.wait_until_caught_up()
+        assert '"restored"' not in deployment.run(*protocol).stderr

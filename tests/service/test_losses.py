@@ -207,3 +207,19 @@ def test_adjustable_settings_wait_for_a_clean_stop(deploy):
     deployment = deploy().produce(traffic(2000, keys=400))
     deployment.kill_when_caught_up()
     assert "with events still to replay" in deployment.refusal("--instance-id", "only", "--false-alerts", "5")
+
+
+def test_input_made_again_with_fewer_partitions(broker, deploy):
+    deployment = deploy(2).produce(EVENTS[:100])
+    deployment.run()
+    deployment.delete_topic(deployment.input)
+    create_topic(broker.address, 1, name=deployment.input)
+    assert "they must match" in deployment.state("reset", "--accept-loss", "--yes", check=False).stderr
+
+
+def test_an_output_deleted_while_running_is_named(stopped):
+    with stopped.start() as service:
+        service.wait_for("restored")
+        stopped.delete_topic(f"{stopped.name}.drift")
+        assert service.finish() == 1
+    assert f"The topic {stopped.name}.drift does not exist" in service.log

@@ -1,8 +1,14 @@
 import json
+import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from subprocess import PIPE
 
 import pytest
+from confluent_kafka.admin import NewPartitions
 
 from driftline.app import load_model
+from tests.support.service import COMMAND
 from tests.support.traffic import traffic
 
 EVENTS = list(traffic(3000, keys=40, junk=0, flip_every=10_000))
@@ -55,3 +61,46 @@ def test_reset_shows_its_plan_and_acts_only_when_confirmed_and_stopped(deploy):
     deployment.state("reset", "--to", "2001-01-01T00:00", "--keep-models", "--yes")
     deployment.run()
     assert sum(model["events"] for model in deployment.models()) == 3500
+
+
+def test_models_are_listed_whole_beside_a_busy_group(deploy):
+    deployment, enough = deploy().produce(traffic(6000, keys=1000, junk=0)), threading.Event()
+
+    def keep_producing():
+        while not enough.is_set():
+            deployment.produce(EVENTS[:20])
+
+    with deployment.start(), ThreadPoolExecutor() as threads:
+        deployment.wait_until_caught_up()
+        threads.submit(keep_producing)
+        try:
+            listed = deployment.state("list", "--json")
+        finally:
+            enough.set()
+    assert "Warning" not in listed.stderr
+    assert sum(json.loads(line)["events"] for line in listed.stdout.splitlines()) >= 6000
+
+
+def test_a_plan_is_dropped_if_a_worker_ran_while_it_waited(deploy):
+    deployment = deploy().produce(EVENTS[:100])
+    deployment.run()
+    command = [*COMMAND, "state", "reset", *deployment.where, "--accept-loss"]
+    with subprocess.Popen(command, stdin=PIPE, stdout=PIPE, stderr=PIPE, text=True) as reset:
+        assert "go on from offset 100" in reset.stdout.readline()
+        deployment.produce(EVENTS[100:200]).run()
+        assert "nothing was changed" in reset.communicate("y\n")[1]
+    deployment.run()
+    deployment.assert_undisturbed()
+
+
+def test_repartitioning_loses_no_model_of_a_key_that_is_a_field(deploy):
+    events = [
+        (b"%d" % n, json.dumps({"shop": n % 6, "x": n % 7, "label": n % 2}).encode()) for n in range(300)
+    ]
+    deployment = deploy(2, key="shop").produce(events)
+    deployment.run()
+    before = deployment.models()
+    deployment.admin.create_partitions([NewPartitions(deployment.input, 3)])[deployment.input].result()
+    deployment.state("repartition", "--partitioner", "murmur2", "--yes")
+    assert [model for model in deployment.models() if model["partition"] < 2] == before
+    assert len(before) == 12

@@ -51,6 +51,10 @@ class World:
         while self._unsent:
             self._produce()
             self._step()
+        for _ in range(2):
+            self._abort_an_event(("input", 0), b"last")
+            for _ in range(30):
+                self._step()
         self.stormy = False
         for _ in range(STEPS_TO_SETTLE):
             ends = {number: self.cluster.partitions["input", number].end for number in range(self.partitions)}
@@ -120,10 +124,13 @@ class World:
             key, value = self._unsent.popleft()
             place = ("input", key[-1] % self.partitions)
             if self.rng.random() < 0.01:
-                transaction = self.cluster.begin()
-                self.cluster.write(transaction, place, key, json.dumps({"x": 0, "label": "aborted"}).encode())
-                self.cluster.finish(transaction, "aborted")
+                self._abort_an_event(place, key)
             self.cluster.partitions[place].append(key, value)
+
+    def _abort_an_event(self, place, key):
+        transaction = self.cluster.begin()
+        self.cluster.write(transaction, place, key, json.dumps({"x": 0, "label": "aborted"}).encode())
+        self.cluster.finish(transaction, "aborted")
 
     def _step(self):
         rng, cluster = self.rng, self.cluster
