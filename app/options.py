@@ -13,7 +13,7 @@ import click
 from pydantic import ValidationError
 
 from driftline.app.errors import DriftlineError
-from driftline.app.settings import Settings, group_of, metavar_of
+from driftline.app.settings import PATTERN_HINTS, Settings, group_of, metavar_of
 
 PREFIX = "DRIFTLINE_"
 TABLES = ("client", "registry_client")
@@ -68,6 +68,8 @@ def load_settings(config: Path | None, environment: Mapping[str, str], flags: Ma
     except ValidationError as error:
         problem = error.errors()[0]
         message = problem["msg"].removeprefix("Value error, ")
+        if problem["type"] == "string_pattern_mismatch":
+            message = PATTERN_HINTS[problem["ctx"]["pattern"]]
         raise DriftlineError(f"The setting {problem['loc'][0]} is wrong: {message}.") from None
 
 

@@ -16,6 +16,11 @@ Output = Literal["predictions", "drift", "alerts", "dead-letters", "snapshots"]
 SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 NO_KEY = "none"
 TOPIC_NAME = r"^[A-Za-z0-9._-]{1,225}$"
+ADDRESS = r"^\S*:\d{1,5}$"
+PATTERN_HINTS = {
+    TOPIC_NAME: "use 1 to 225 ASCII letters, digits, dots, hyphens and underscores",
+    ADDRESS: "write it as HOST:PORT",
+}
 
 
 def _read_duration(value: object) -> object:
@@ -133,7 +138,7 @@ class Settings(BaseModel):
         "service", None, "A stable name for this worker, for quick restarts.", "NAME", pattern=TOPIC_NAME
     )
     http: str | None = _setting(
-        "service", None, "Serve metrics and health checks here.", "HOST:PORT", pattern=r"^\S*:\d{1,5}$"
+        "service", None, "Serve metrics and health checks here.", "HOST:PORT", pattern=ADDRESS
     )
     commit_interval: Duration = _setting(
         "service", "100ms", "Time between transactions.", "TIME", le=timedelta(seconds=5)

@@ -51,6 +51,8 @@ def test_variables_that_kubernetes_adds_for_a_service_are_not_settings():
         ("members = 0", {}, "The setting members is wrong"),
         ('key_ttl = "soon"', {}, "a number and a unit"),
         ('start = "yesterday"', {}, "is not a position"),
+        ('input = "my topic"', {}, "ASCII letters, digits"),
+        ('http = "8080"', {}, "HOST:PORT"),
         ("input = ", {}, "Cannot read the config file"),
         ('client = "x"', {}, "must be a table"),
     ],
