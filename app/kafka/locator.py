@@ -6,7 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from typing import TypeVar
 
-from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
 from driftline.app.kafka.clients import Clients
 from driftline.app.kafka.topics import OUTPUTS
@@ -17,7 +17,7 @@ from driftline.app.topic import Topic
 
 Answer = TypeVar("Answer")
 
-THREADS = 16
+THREADS = 8
 RETRY_SECONDS = 0.05
 OFFSETS_SECONDS = 2.0
 WATCH_SECONDS = 5.0
@@ -30,6 +30,8 @@ class Locator:
         self._clients, self._settings = clients, clients.settings
         self._input = clients.settings.required("input")
         self._threads = ThreadPoolExecutor(THREADS, "locator")
+        self._own = threading.local()
+        self._consumers: list[Consumer] = []
         self._closed = threading.Event()
         self._watch: Future[Topic | None] | None = None
         self._watched_at = time.monotonic()
@@ -70,6 +72,8 @@ class Locator:
     def close(self) -> None:
         self._closed.set()
         self._threads.shutdown(cancel_futures=True)
+        for consumer in self._consumers:
+            consumer.close()
 
     def _ask(self, question: Callable[[], Answer]) -> Future[Answer]:
         def persist() -> Answer:
@@ -108,15 +112,17 @@ class Locator:
         )
 
     def _committed(self, partitions: list[int]) -> list[int | None]:
-        """The group's offsets. Raises while a transaction is pending on any."""
-        request = ConsumerGroupTopicPartitions(
-            self._settings.group, [TopicPartition(self._input, p) for p in partitions]
-        )
-        [answer] = self._clients.admin.list_consumer_group_offsets(
-            [request], require_stable=True, request_timeout=OFFSETS_SECONDS
-        ).values()
+        """The group's offsets. Raises while a transaction is pending on any.
+
+        A consumer asks, since the admin client's request crashes librdkafka while the coordinator is changing.
+        """
+        if not hasattr(self._own, "consumer"):
+            self._own.consumer = self._clients.consumer()
+            self._consumers.append(self._own.consumer)
+        self._own.consumer.poll(0)
+        asked = [TopicPartition(self._input, partition) for partition in partitions]
         offsets = {}
-        for found in self._clients.wait_for(answer, OFFSETS_SECONDS).topic_partitions:
+        for found in self._own.consumer.committed(asked, OFFSETS_SECONDS):
             if found.error:
                 raise KafkaException(found.error)
             offsets[found.partition] = found.offset if found.offset >= 0 else None

@@ -4,18 +4,19 @@ This consumer only holds the place: its partitions stay paused, and `KafkaReader
 rebalance never arrives in the middle of a batch, and nothing depends on seeking a paused partition.
 """
 
+import struct
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
-from typing import Any
+from typing import cast
 
-from confluent_kafka import OFFSET_END, Consumer, ConsumerGroupState, KafkaError, TopicPartition
+from confluent_kafka import OFFSET_END, Consumer, KafkaError, TopicPartition
 
 from driftline.app.kafka.clients import Clients
 from driftline.app.kafka.config import member_config
 from driftline.app.state.ports import Listener
 
-STANDBY_CHECK_SECONDS = 1.0
+STANDBY_SECONDS = 2.0  # in the group with no assignment
+METADATA_START, METADATA_MAGIC = struct.Struct("=7si"), b"CGMDv2:"
 
 
 class Membership:
@@ -27,8 +28,7 @@ class Membership:
         self._listener: Listener | None = None
         self._member_id: str | None = None
         self._joined = False
-        self._description: Future[Any] | None = None
-        self._asked_at = time.monotonic()
+        self._outside_at = time.monotonic()
         self._consumer.subscribe(
             [clients.settings.required("input")],
             on_assign=self._on_assign,
@@ -61,18 +61,11 @@ class Membership:
         self._consumer.close()
 
     def _stands_by(self) -> bool:
-        """Under group.protocol=consumer no callback tells of an empty first assignment, so the group is asked."""
-        answer = self._description
-        if time.monotonic() - self._asked_at >= STANDBY_CHECK_SECONDS:
-            group, self._asked_at = self._clients.settings.group, time.monotonic()
-            self._description = self._clients.admin.describe_consumer_groups([group])[group]
-        if answer is None or not answer.done() or answer.exception():
-            return False
-        description, member_id = answer.result(), self._consumer.memberid()
-        return description.state == ConsumerGroupState.STABLE and any(
-            member.member_id == member_id and not member.assignment.topic_partitions
-            for member in description.members
-        )
+        """Under group.protocol=consumer no callback tells of an empty first assignment, but the epoch shows it."""
+        magic, epoch = METADATA_START.unpack_from(cast(bytes, self._consumer.consumer_group_metadata()))
+        if magic != METADATA_MAGIC or epoch <= 0:
+            self._outside_at = time.monotonic()
+        return time.monotonic() - self._outside_at > STANDBY_SECONDS
 
     def _on_assign(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         consumer.incremental_assign([TopicPartition(p.topic, p.partition, OFFSET_END) for p in partitions])

@@ -79,7 +79,7 @@ class Chaos:
 
     def _events_seen(self):
         for worker in self._workers:
-            assert worker.process.poll() is None, worker.log
+            assert worker.process.poll() is None, (worker.process.returncode, worker.log)
         return sum(line["events"] for worker in self._workers for line in worker.lines("progress")[-1:])
 
     def _feed(self):
