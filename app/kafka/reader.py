@@ -15,6 +15,7 @@ from driftline.app.state.ports import Fetched, Source
 FIRST_BATCH, MAX_BATCH = 200, 10_000
 BATCH_BYTES = 4 << 20
 SIZE_SAMPLE = 64
+BACKLOG_BATCHES = 5
 LOOKUP_SECONDS = 0.1
 
 
@@ -44,7 +45,6 @@ class KafkaReader:
 
     def read(self, timeout: float) -> list[Fetched]:
         received: list[Any] = self._consumer.consume(self._batch, timeout)
-        self.backlogged = len(received) == self._batch
         errors = list(map(Message.error, received))
         fetched, start = [], 0
         if any(errors):
@@ -56,6 +56,10 @@ class KafkaReader:
                     ]
                     start = position + 1
         fetched += self._by_partition(received[start:])
+        # A full batch alone is no backlog: a busy stream fills one between any two commits.
+        reached = {part.partition: part.reached for part in fetched}
+        behind = sum(self.input_end(partition) - offset for partition, offset in reached.items())
+        self.backlogged = len(received) == self._batch and behind > BACKLOG_BATCHES * self._batch
         # Wide events come in smaller batches, so that a batch's memory and time stay about level.
         if sample := received[:: len(received) // SIZE_SAMPLE + 1]:
             fitting = BATCH_BYTES * len(sample) // (sum(map(len, sample)) + 1)

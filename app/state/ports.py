@@ -84,7 +84,7 @@ class Reader(Protocol):
     """Reads committed records. A partition's number stands for one source at a time."""
 
     backlogged: bool
-    """Whether the latest read left more to be had at once."""
+    """Whether the latest read left many more batches to be had."""
 
     def follow(self, source: Source, partition: int, offset: int) -> None: ...
 
