@@ -20,7 +20,7 @@ from tests.support.programs import wait_until
 DRIFTLINE = str(Path(sys.executable).with_name("driftline"))
 SAMPLE_SECONDS = 0.05
 STALL_SECONDS = 300
-SHORTEST_TIMING = 0.5  # Predictions come in bursts, a tenth of a second apart.
+SHORTEST_TIMING = 0.5  # Predictions come in bursts, one for each commit.
 
 
 class Sample(NamedTuple):

@@ -61,9 +61,9 @@ def learner(rig: Rig) -> Iterator[Figure]:
     }
     length, rates = rig.scaled(LENGTH), {}
     for name, seconds in contenders.items():
-        warm_at = time.process_time() + rig.scale * WARM_UP_SECONDS
-        while time.process_time() < warm_at:  # The JVM takes seconds to reach its full speed.
-            seconds(scenario("abrupt-global", length=WARM_UP_EVENTS))
+        warmed = 0.0
+        while warmed < rig.scale * WARM_UP_SECONDS:  # The JVM takes seconds to reach its full speed.
+            warmed += seconds(scenario("abrupt-global", length=WARM_UP_EVENTS))
         rates[name] = [
             length / seconds(scenario("abrupt-global", seed, length)) for seed in range(rig.repeats)
         ]
