@@ -11,14 +11,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.typing.templates import AttributeTemplate
-from numba.extending import (
-    infer_getattr,
-    lower_builtin,
-    lower_getattr,
-    models,
-    register_model,
-    type_callable,
-)
+from numba.extending import infer_getattr, lower_builtin, lower_getattr, models, register_model, type_callable
 from numba.np.arrayobj import populate_array
 from numpy.typing import NDArray
 

@@ -80,10 +80,7 @@ def answer(model: Model, event: Record, ticket: int, result: Record) -> int:
         waiting.recall_values(model, ticket)
     prediction, classes = learner.predict(model), model.state.classes
     if joined:
-        prediction, classes = (
-            int(model.tickets[ticket].prediction),
-            int(model.tickets[ticket].classes),
-        )
+        prediction, classes = (int(model.tickets[ticket].prediction), int(model.tickets[ticket].classes))
         waiting.recall_opinions(model, ticket)
         waiting.close_ticket(model, model.tickets[ticket])
         model.tickets[ticket].answered = 1
