@@ -19,5 +19,6 @@ def configure_logs(level: int = logging.INFO) -> None:
             else structlog.processors.JSONRenderer(),
         ],
         wrapper_class=structlog.make_filtering_bound_logger(level),
-        logger_factory=structlog.PrintLoggerFactory(sys.stderr),
+        # One write a line, so that nothing librdkafka prints can land in the middle of one.
+        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
     )
