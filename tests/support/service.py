@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 
 from tests.support.programs import wait_until
 from tests.support.topics import read_all
@@ -44,8 +45,8 @@ class Running:
 
     @property
     def log(self):
-        self._log.seek(0)
-        return self._log.read()
+        # Opened anew, since the process's writes move the position of the file that it shares with us.
+        return Path(self._log.name).read_text()
 
     def lines(self, event):
         whole = self.log.split("\n")[:-1]
