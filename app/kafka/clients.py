@@ -23,7 +23,7 @@ from confluent_kafka import (
 from confluent_kafka.admin import AdminClient, OffsetSpec
 
 from driftline.app.errors import DriftlineError
-from driftline.app.kafka.config import COMMON, PRODUCER, READER, Config, user_config
+from driftline.app.kafka.config import COMMON, NO_REBOOTSTRAP, PRODUCER, READER, Config, user_config
 from driftline.app.kafka.stalls import STALL_SECONDS, StalledError, abandon
 from driftline.app.positions import Position
 from driftline.app.settings import Settings
@@ -72,7 +72,7 @@ class Clients:
     @cached_property
     def admin(self) -> AdminClient:
         """A client that has reached the cluster. Fails within seconds if it cannot."""
-        admin = self._make(AdminClient, {})
+        admin = self._make(AdminClient, NO_REBOOTSTRAP)
         deadline = time.monotonic() + CONNECT_SECONDS
         # Metadata for a single topic stays small on a large cluster, and this request creates none.
         names = TopicCollection([self.settings.input or self.settings.topic("alerts")])
@@ -130,10 +130,10 @@ class Clients:
         offset = int(self.wait_for(answer).offset)
         return offset if offset >= 0 else self.resolve(topic, partition, "latest")
 
-    def wait_for(self, answer: Future[Any], seconds: float = REQUEST_SECONDS) -> Any:
-        """The answer to a request of `admin`'s with this timeout. A client that times out may have stalled."""
+    def wait_for(self, answer: Future[Any]) -> Any:
+        """The answer to a request of `admin`'s. A client that times out may have stalled."""
         try:
-            return answer.result(seconds + STALL_SECONDS)
+            return answer.result(REQUEST_SECONDS + STALL_SECONDS)
         except TimeoutError:
             self._replace_admin()
             raise StalledError from None
@@ -145,12 +145,12 @@ class Clients:
     def refuse_if_permanent(self, error: KafkaError) -> None:
         """Raise if waiting cannot help."""
         if error.code() in PERMANENT:
-            raise self._refusal(error)
+            raise self.refusal(error)
 
     def tolerate(self, error: KafkaError) -> None:
         """Let a consumer's error pass with a warning, unless it is permanent or has ended the consumer."""
         if error.fatal() or error.code() in (*PERMANENT, KafkaError._FATAL):
-            raise self._refusal(error)
+            raise self.refusal(error)
         self._note_error(error)
 
     @contextmanager
@@ -159,13 +159,21 @@ class Clients:
         try:
             yield
         except KafkaException as error:
-            raise self._refusal(error.args[0]) from None
+            raise self.refusal(error.args[0]) from None
+
+    def refusal(self, error: KafkaError) -> DriftlineError:
+        """The sentence with which an error stops the program."""
+        return DriftlineError(f"Cannot go on with Kafka at {self.brokers}: {self.describe(error)}.")
+
+    def describe(self, error: KafkaError) -> str:
+        """An error's text, fit for a sentence and free of secrets."""
+        return self._redacted(error.str()).rstrip(". ")
 
     def _replace_admin(self) -> None:
         if time.monotonic() - self._replaced_at >= REQUEST_SECONDS:
             self._replaced_at = time.monotonic()
             abandon(self.admin)
-            self.admin = self._make(AdminClient, {})
+            self.admin = self._make(AdminClient, NO_REBOOTSTRAP)
 
     def _topic_from(self, answer: Future[Any]) -> Topic | None:
         try:
@@ -175,13 +183,6 @@ class Clients:
                 return None
             raise
         return Topic(str(description.topic_id), len(description.partitions))
-
-    def _refusal(self, error: KafkaError) -> DriftlineError:
-        return DriftlineError(f"Cannot go on with Kafka at {self.brokers}: {self.describe(error)}.")
-
-    def describe(self, error: KafkaError) -> str:
-        """An error's text, fit for a sentence and free of secrets."""
-        return self._redacted(error.str()).rstrip(". ")
 
     def _redacted(self, text: str) -> str:
         for secret in self._secrets:

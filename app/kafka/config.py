@@ -18,6 +18,7 @@ RESERVED = {
     "enable.auto.offset.store": "offsets are committed in the transaction",
     "enable.idempotence": "transactions need it",
     "enable.partition.eof": "restoring needs it",
+    "metadata.recovery.strategy": "either value would stall some clients after a broker's restart",
     "group.id": "--name sets it",
     "group.instance.id": "--instance-id sets it",
     "transactional.id": "--instance-id sets it",
@@ -37,9 +38,10 @@ COMMON = {
     "retry.backoff.ms": 10,
     "reconnect.backoff.max.ms": 2000,
     "socket.nagle.disable": True,
-    # Re-bootstrapping discards the known brokers whenever all are down, which brings on the stalls of stalls.py.
-    "metadata.recovery.strategy": "none",
 }
+
+# For producers and admin clients, and never for consumers: see stalls.py.
+NO_REBOOTSTRAP = {"metadata.recovery.strategy": "none"}
 
 READER = {
     "enable.auto.commit": False,
@@ -54,7 +56,8 @@ READER = {
     "fetch.wait.max.ms": 100,
 }
 
-PRODUCER = {
+PRODUCER: Config = {
+    **NO_REBOOTSTRAP,
     # Java's placement, except that records without a key stay together and so in order.
     "partitioner": "murmur2",
     "transaction.timeout.ms": 10_000,
@@ -74,9 +77,14 @@ def user_config(settings: Settings) -> Config:
 
 def member_config(settings: Settings) -> Config:
     """The settings of the consumer that holds the worker's place in the group."""
-    config = {**READER, "group.id": settings.group}
+    config: Config = {}
     if user_config(settings).get("group.protocol", "classic") == "classic":
         config |= CLASSIC_PROTOCOL
     if settings.instance_id:
         config["group.instance.id"] = settings.instance_id
     return config
+
+
+def transaction_seconds(settings: Settings, config: Config) -> float:
+    """How long the transactions of a producer with this config may last."""
+    return float((PRODUCER | config | user_config(settings))["transaction.timeout.ms"]) / 1000

@@ -4,9 +4,10 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import closing
 from typing import TypeVar
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
 from driftline.app.kafka.clients import Clients
 from driftline.app.kafka.topics import OUTPUTS
@@ -19,7 +20,7 @@ Answer = TypeVar("Answer")
 
 THREADS = 8
 RETRY_SECONDS = 0.05
-OFFSETS_SECONDS = 2.0
+OFFSETS_SECONDS = 5.0
 WATCH_SECONDS = 5.0
 
 
@@ -30,8 +31,6 @@ class Locator:
         self._clients, self._settings = clients, clients.settings
         self._input = clients.settings.required("input")
         self._threads = ThreadPoolExecutor(THREADS, "locator")
-        self._own = threading.local()
-        self._consumers: list[Consumer] = []
         self._closed = threading.Event()
         self._watch: Future[Topic | None] | None = None
         self._watched_at = time.monotonic()
@@ -58,7 +57,7 @@ class Locator:
 
         return self._ask(wait)
 
-    def watch_input(self, expected: Topic) -> None:
+    def watch_topics(self, expected: Topic) -> None:
         """Call often. Raises soon after the input is replaced or gains partitions, or an output is deleted."""
         if self._watch and self._watch.done():
             found, self._watch = self._watch.result(), None
@@ -72,8 +71,6 @@ class Locator:
     def close(self) -> None:
         self._closed.set()
         self._threads.shutdown(cancel_futures=True)
-        for consumer in self._consumers:
-            consumer.close()
 
     def _ask(self, question: Callable[[], Answer]) -> Future[Answer]:
         def persist() -> Answer:
@@ -116,13 +113,11 @@ class Locator:
 
         A consumer asks, since the admin client's request crashes librdkafka while the coordinator is changing.
         """
-        if not hasattr(self._own, "consumer"):
-            self._own.consumer = self._clients.consumer()
-            self._consumers.append(self._own.consumer)
-        self._own.consumer.poll(0)
         asked = [TopicPartition(self._input, partition) for partition in partitions]
+        with closing(self._clients.consumer()) as consumer:
+            answer = consumer.committed(asked, OFFSETS_SECONDS)
         offsets = {}
-        for found in self._own.consumer.committed(asked, OFFSETS_SECONDS):
+        for found in answer:
             if found.error:
                 raise KafkaException(found.error)
             offsets[found.partition] = found.offset if found.offset >= 0 else None

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import compress, count
 from operator import itemgetter
 from typing import Any
 
@@ -45,17 +46,7 @@ class KafkaReader:
 
     def read(self, timeout: float) -> list[Fetched]:
         received: list[Any] = self._consumer.consume(self._batch, timeout)
-        errors = list(map(Message.error, received))
-        fetched, start = [], 0
-        if any(errors):
-            for position, error in enumerate(errors):
-                if error:
-                    fetched += [
-                        *self._by_partition(received[start:position]),
-                        *self._event(received[position], error),
-                    ]
-                    start = position + 1
-        fetched += self._by_partition(received[start:])
+        fetched = list(self._in_parts(received))
         # A full batch alone is no backlog: a busy stream fills one between any two commits.
         reached = {part.partition: part.reached for part in fetched}
         behind = sum(self.input_end(partition) - offset for partition, offset in reached.items())
@@ -74,6 +65,15 @@ class KafkaReader:
     def close(self) -> None:
         self._consumer.close()
 
+    def _in_parts(self, received: list[Any]) -> Iterator[Fetched]:
+        """Runs of messages, and the notices between them."""
+        start = 0
+        for position in compress(count(), map(Message.error, received)):
+            yield from self._by_partition(received[start:position])
+            yield from self._notice(received[position])
+            start = position + 1
+        yield from self._by_partition(received[start:])
+
     def _by_partition(self, received: list[Any]) -> Iterator[Fetched]:
         if not received:
             return
@@ -90,7 +90,8 @@ class KafkaReader:
         for partition, run in runs.items():
             yield Fetched(self._following[partition][0], partition, _columns(run))
 
-    def _event(self, message: Any, error: KafkaError) -> Iterator[Fetched]:
+    def _notice(self, message: Any) -> Iterator[Fetched]:
+        error = message.error()
         source, followed = self._following.get(message.partition(), (None, None))
         if error.code() not in (KafkaError._PARTITION_EOF, KafkaError._AUTO_OFFSET_RESET):
             # Reading needs no group, so it does not matter if the group's id is not allowed.
@@ -102,10 +103,9 @@ class KafkaReader:
 
 
 def _columns(received: list[Any]) -> Messages:
-    count = len(received)
     return Messages(
-        np.fromiter(map(Message.offset, received), np.int64, count),
-        np.fromiter(map(itemgetter(1), map(Message.timestamp, received)), np.int64, count),
+        np.fromiter(map(Message.offset, received), np.int64, len(received)),
+        np.fromiter(map(itemgetter(1), map(Message.timestamp, received)), np.int64, len(received)),
         list(map(Message.key, received)),
         list(map(Message.value, received)),
         lambda row: received[row].headers() or (),

@@ -2,6 +2,10 @@
 
 librdkafka (seen in 2.16) can go on sending a group coordinator's requests to a broker that it has discarded.
 They then time out for ever, or never end at all. Such a client is no more use, and destroying it may block.
+
+Re-bootstrapping brings this on, so producers and admin clients do without. That has a rarer stall of its own:
+a cluster that is coming back up lists no brokers for a moment, and leaves them with no address to try. Either
+way their calls time out, and they are replaced. A consumer would only fall silent, so it must re-bootstrap.
 """
 
 import threading

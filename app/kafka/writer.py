@@ -1,8 +1,8 @@
 """Committing outboxes, each time in one Kafka transaction."""
 
+import time
 import uuid
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from functools import partial
 from itertools import repeat
 from typing import Any
@@ -11,8 +11,8 @@ import structlog
 from confluent_kafka import KafkaError, KafkaException, Producer, TopicPartition
 
 from driftline.app.kafka.clients import Clients
-from driftline.app.kafka.config import Config
-from driftline.app.kafka.stalls import abandon, guarded
+from driftline.app.kafka.config import Config, transaction_seconds
+from driftline.app.kafka.stalls import STALL_SECONDS, StalledError, abandon, guarded
 from driftline.app.kafka.topics import RECORD_OVERHEAD, Topics
 from driftline.app.messages import Key
 from driftline.app.records import Records, dead_letter_parts
@@ -49,13 +49,17 @@ class KafkaWriter:
         # A stable id aborts its predecessor's transaction at once. No two live workers may share one.
         self._id = f"{self._settings.group}.{self._settings.instance_id or uuid.uuid4().hex}"
         self._producer: Producer | None = None
+        self._patience = transaction_seconds(self._settings, self._config) + STALL_SECONDS
 
     def connect(self) -> Producer:
         """The producer, made if there is none. Making it ends any transaction that its id left open."""
-        if self._producer is None:
+        while self._producer is None:
             producer = self._clients.producer(self._id, self._config)
-            self._persist(producer.init_transactions)
-            self._producer = producer
+            try:
+                self._persist(producer.init_transactions)
+                self._producer = producer
+            except StalledError:
+                abandon(producer)
         return self._producer
 
     def commit(self, outboxes: Sequence[Outbox]) -> Commit:
@@ -118,16 +122,21 @@ class KafkaWriter:
         if failure.args[0].code() == KafkaError._TIMED_OUT:
             abandon(producer)
         elif producer is not None:
-            with suppress(KafkaException):
+            try:
                 self._persist(producer.abort_transaction)
                 self._producer = producer
+            except KafkaException:
+                abandon(producer)
         self._clients.refuse_if_permanent(failure.args[0])
 
     def _persist(self, call: Callable[[float], None]) -> None:
-        while True:
+        """Repeat a call for as long as a transaction can last. A new producer may do better after that."""
+        deadline = time.monotonic() + self._patience
+        while time.monotonic() < deadline:
             try:
                 return call(CALL_SECONDS)
             except KafkaException as error:
                 if not error.args[0].retriable():
                     raise
             self._keep_waiting()
+        raise StalledError

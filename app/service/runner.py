@@ -72,7 +72,7 @@ class Service:
             self._worker.turn()
             self.reporter.tick()
             self._memory.check()
-            self._locator.watch_input(self._topics.input)
+            self._locator.watch_topics(self._topics.input)
             if ends is not None and self._has_reached(ends):
                 caught_up = caught_up or self._locator.await_commits(ends)
                 if caught_up.done():

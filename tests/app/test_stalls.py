@@ -20,7 +20,9 @@ def test_a_guarded_call_gives_its_own_error_or_stalls():
 def test_a_stalled_admin_client_is_replaced(broker):
     clients = Clients(Settings(brokers=broker.address, input="absent"))
     stalled = clients.admin
+    unanswered = Future()
+    unanswered.set_exception(TimeoutError())
     with pytest.raises(StalledError):
-        clients.wait_for(Future(), 0)
+        clients.wait_for(unanswered)
     assert clients.admin is not stalled
     assert clients.topic("absent") is None

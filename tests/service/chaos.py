@@ -52,6 +52,10 @@ class Chaos:
             )
             try:
                 self._storm(faults)
+            except TimeoutError as stall:
+                for worker in self._workers:
+                    stall.add_note("\n".join(worker.log.splitlines()[-3:]))
+                raise
             finally:
                 for worker in self._workers:
                     worker.process.kill()
@@ -68,6 +72,10 @@ class Chaos:
             self._feed()
             time.sleep(self._rng.random() * 0.2)
             getattr(self, f"_{fault}")(self._rng.randrange(WORKERS))
+            # A later fault could free a worker that this one has stalled, and so hide it.
+            if fault == "restart_broker":
+                self._feed()
+                self._deployment.wait_until_caught_up()
         self._deployment.produce(self._messages).wait_until_caught_up()
         for number in range(WORKERS):
             self._stop(number)

@@ -1,15 +1,20 @@
 """Several workers, and a broker that goes away."""
 
+import json
 import signal
 import time
 
 import pytest
 from confluent_kafka import Producer
 
+from tests.delivery.conftest import record
 from tests.service.chaos import Chaos
 from tests.service.deployment import Deployment
 from tests.support.broker import Broker
 from tests.support.programs import wait_until
+from tests.support.servers import running
+from tests.support.service import COMMAND
+from tests.support.topics import produce
 from tests.support.traffic import traffic
 
 SHORT_SESSION = ("-X", "session.timeout.ms=3000")
@@ -76,6 +81,51 @@ def test_the_broker_may_be_away_for_longer_than_every_timeout(tmp_path):
             deployment.produce(messages[50_000:]).wait_until_caught_up()
             assert service.finish(signal.SIGTERM) == 0
         deployment.assert_undisturbed()
+
+
+def test_workers_and_alert_readers_outlast_a_cluster_that_lists_no_brokers(tmp_path):
+    asks_often, printed = ("-X", "topic.metadata.refresh.interval.ms=200"), tmp_path / "alerts.log"
+    with Broker(tmp_path) as broker:
+        deployment, messages = Deployment(broker.address, 2), list(traffic(4000))
+        with deployment.produce(messages[:2000]).start(*SHORT_SESSION, *asks_often) as service:
+            deployment.wait_until_caught_up()
+            with running([*COMMAND, "alerts", *deployment.where, *asks_often], printed):
+                wait_until(lambda: "following" in printed.read_text())
+                broker.unregister()
+                time.sleep(1)
+                broker.kill()
+                broker.start()
+                deployment.produce(messages[2000:]).wait_until_caught_up()
+                assert service.finish(signal.SIGTERM) == 0
+                deployment.assert_undisturbed()
+                produce(broker.address, f"{deployment.name}.alerts", [("late", json.dumps(record("late")))])
+                wait_until(lambda: "FIRING late" in printed.read_text())
+
+
+def test_a_restarted_worker_waits_until_its_instance_id_is_released(deploy):
+    deployment, messages = deploy(), list(traffic(2000))
+    flags = ("--instance-id", "a", "-X", "group.protocol=consumer")
+    with deployment.produce(messages[:1000]).start(*flags) as first:
+        deployment.wait_until_caught_up()
+        with deployment.produce(messages[1000:]).start(*flags) as second:
+            second.wait_for("instance_id_in_use")
+            first.finish(signal.SIGKILL)
+            second.wait_for("restored")
+            deployment.wait_until_caught_up()
+    deployment.assert_undisturbed()
+
+
+def test_a_fenced_worker_rejoins_once_and_then_gives_way(deploy):
+    deployment, messages = deploy(), list(traffic(2000))
+    with deployment.produce(messages[:1000]).start("--instance-id", "a") as first:
+        deployment.wait_until_caught_up()
+        with deployment.start("--instance-id", "a") as second:
+            assert first.finish() == 1
+            assert len(first.lines("instance_id_in_use")) == 1
+            assert "same group.instance.id" in first.log.splitlines()[-1]
+            deployment.produce(messages[1000:]).wait_until_caught_up()
+            assert second.finish(signal.SIGTERM) == 0
+    deployment.assert_undisturbed()
 
 
 def test_a_worker_with_no_partition_still_reaches_the_end(deploy):

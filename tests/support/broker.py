@@ -123,6 +123,10 @@ class Broker:
         self._process.kill()
         self._process.wait()
 
+    def unregister(self):
+        """Until its next start the broker lists no brokers, as it does for a moment while starting."""
+        self.tool("org.apache.kafka.tools.ClusterTool", "unregister", "-b", self.address, "--id", 1)
+
     def tool(self, java_class, *args):
         """Run one of Kafka's own programs, and return its standard output.
 
