@@ -17,7 +17,7 @@ lint: $(VENV)/installed-dev  ## Check style, types and the direction of imports
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-kafka: $(VENV)/installed-dev  ## Run a one-node Apache Kafka on 127.0.0.1:9092, until Ctrl-C
+kafka: $(VENV)/installed-dev  ## Run a one-broker Apache Kafka on 127.0.0.1:9092, until Ctrl-C
 	$(BIN)/python -m tests.support.broker
 
 chaos: $(VENV)/installed-dev  ## Two million events and fifty faults on real Kafka

@@ -8,11 +8,13 @@ import structlog
 
 from driftline.app.errors import DriftlineError
 from driftline.app.kafka.clients import Clients
+from driftline.app.kafka.config import transaction_seconds
 from driftline.app.kafka.locator import Locator
 from driftline.app.kafka.membership import Membership
 from driftline.app.kafka.reader import KafkaReader
 from driftline.app.kafka.topics import Topics, chunk_bytes
 from driftline.app.kafka.writer import KafkaWriter
+from driftline.app.service.holdups import Holdups
 from driftline.app.service.memory import Memory
 from driftline.app.service.reporter import Reporter
 from driftline.app.service.worker import Clock, Worker
@@ -41,6 +43,7 @@ class Service:
             self._settings, membership, log, self._writer, Clock(time.monotonic, self._sleep)
         )
         self.reporter = Reporter(self._settings, self._worker, self._memory, reader.input_end)
+        self._holdups = Holdups(transaction_seconds(self._settings, {}))
         self._commits = 0
 
     def stop(self) -> None:
@@ -71,6 +74,7 @@ class Service:
         while self._stop_asked_at is None:
             self._worker.turn()
             self.reporter.tick()
+            self._holdups.check(self._worker.recovering)
             self._memory.check()
             self._locator.watch_topics(self._topics.input)
             if ends is not None and self._has_reached(ends):

@@ -4,8 +4,10 @@ import random
 import signal
 import tempfile
 import time
+import warnings
 from collections import Counter
 from itertools import islice
+from pathlib import Path
 
 import click
 
@@ -25,13 +27,26 @@ BROKER = {
 EAGER_COMPACTION = {"cleanup.policy": "compact", "segment.ms": 1000, "min.cleanable.dirty.ratio": 0.01}
 
 
+def chaos(directory, *args, **kwargs):
+    """Run a `Chaos`. If it fails after Kafka itself has lost a transaction's markers, run one more."""
+    first = Chaos(Path(directory) / "first", *args, **kwargs)
+    try:
+        return first.run()
+    except (AssertionError, TimeoutError):
+        if not first.broker.lost_markers:
+            raise
+    warnings.warn("Kafka lost a transaction's markers as it restarted, so the run is repeated.", stacklevel=1)
+    return Chaos(Path(directory) / "second", *args, **kwargs).run()
+
+
 class Chaos:
     """Each fault strikes just after a burst of input, while the workers are busy with it."""
 
     FAULTS = ("kill", "freeze", "restart", "restart_broker")
 
     def __init__(self, directory, events, faults, protocol, seed):
-        self._directory, self._rng, self._fault_count = directory, random.Random(seed), faults
+        self.broker = Broker(directory, overrides=BROKER)
+        self._rng, self._fault_count = random.Random(seed), faults
         self._messages, self._burst = traffic(events, KEYS, seed), events // (2 * faults) + 1
         session = f"session.timeout.ms={SESSION_SECONDS * 1000}"
         self._flags = ("-X", session if protocol == "classic" else "group.protocol=consumer")
@@ -45,10 +60,10 @@ class Chaos:
             *self._rng.choices(self.FAULTS, [6, 3, 6, 1], k=self._fault_count - len(self.FAULTS)),
         ]
         self._rng.shuffle(faults)
-        with Broker(self._directory, overrides=BROKER) as self._broker:
-            self._deployment = deployment = Deployment(self._broker.address, PARTITIONS)
+        with self.broker:
+            self._deployment = deployment = Deployment(self.broker.address, PARTITIONS)
             snapshots = create_topic(
-                self._broker.address, PARTITIONS, EAGER_COMPACTION, f"{deployment.name}.snapshots"
+                self.broker.address, PARTITIONS, EAGER_COMPACTION, f"{deployment.name}.snapshots"
             )
             try:
                 self._storm(faults)
@@ -60,7 +75,7 @@ class Chaos:
                 for worker in self._workers:
                     worker.process.kill()
             deployment.assert_undisturbed()
-            stored = read_all(self._broker.address, snapshots)
+            stored = read_all(self.broker.address, snapshots)
             assert stored[0].offset() > 0, "the snapshots were never compacted"
             assert len({message.key() for message in stored}) > 1000
         return Counter(faults)
@@ -119,8 +134,8 @@ class Chaos:
         # A worker that starts while Kafka is away rightly exits.
         for worker in self._workers:
             worker.wait_for("started")
-        self._rng.choice([self._broker.stop, self._broker.kill])()
-        self._broker.start()
+        self._rng.choice([self.broker.stop, self.broker.kill])()
+        self.broker.start()
 
 
 @click.command()
@@ -132,7 +147,7 @@ def main(events, faults, protocol, seed):
     """Run the long form."""
     driftline("compile")
     with tempfile.TemporaryDirectory() as directory:
-        suffered = Chaos(directory, events, faults, protocol, seed).run()
+        suffered = chaos(directory, events, faults, protocol, seed)
     click.echo(
         f"{events:,} events, {dict(suffered)}: the committed output is identical to an undisturbed run's."
     )

@@ -8,7 +8,7 @@ import pytest
 from confluent_kafka import Producer
 
 from tests.delivery.conftest import record
-from tests.service.chaos import Chaos
+from tests.service.chaos import Chaos, chaos
 from tests.service.deployment import Deployment
 from tests.support.broker import Broker
 from tests.support.programs import wait_until
@@ -22,7 +22,7 @@ SHORT_SESSION = ("-X", "session.timeout.ms=3000")
 
 @pytest.mark.parametrize("protocol", ["classic", "consumer"])
 def test_chaos(tmp_path, protocol):
-    faults = Chaos(tmp_path, events=120_000, faults=6, protocol=protocol, seed=len(protocol)).run()
+    faults = chaos(tmp_path, events=120_000, faults=6, protocol=protocol, seed=len(protocol))
     assert set(faults) == set(Chaos.FAULTS)
 
 
@@ -47,7 +47,13 @@ def test_a_dead_transaction_hides_no_snapshots_and_holds_up_no_other_partition(b
     deployment.produce(messages[:3000]).run()
     with deployment.start() as second:
         wait_until(lambda: len(second.lines("restored")) == 2)
-        dead = Producer({"bootstrap.servers": broker.address, "transactional.id": deployment.input})
+        dead = Producer(
+            {
+                "bootstrap.servers": broker.address,
+                "transactional.id": deployment.input,
+                "transaction.timeout.ms": 600_000,
+            }
+        )
         dead.init_transactions()
         dead.begin_transaction()
         dead.produce(f"{deployment.name}.snapshots", b"garbage", b"manifest", partition=0)
@@ -57,8 +63,9 @@ def test_a_dead_transaction_hides_no_snapshots_and_holds_up_no_other_partition(b
 
     # Partition 0 cannot be restored yet. A stop now must leave no trace of half a restore.
     deployment.produce(messages[6000:])
-    with deployment.start() as third:
+    with deployment.start("-X", "transaction.timeout.ms=3000") as third:
         third.wait_for("progress", lambda line: line["events"] and line.get("restoring") == 1)
+        assert third.wait_for("restore_held_up")["partition"] == 0
         assert [line["partition"] for line in third.lines("restored")] == [1]
         assert third.finish(signal.SIGTERM) == 0
 

@@ -11,6 +11,7 @@ import pytest
 from confluent_kafka import Producer, murmur2
 from confluent_kafka.admin import ConfigResource
 
+from tests.support.broker import tool
 from tests.support.service import driftline
 from tests.support.topics import create_topic, read_all
 from tests.support.traffic import traffic
@@ -38,7 +39,7 @@ def test_a_first_run_makes_its_topics_and_answers_every_event(broker, deploy):
     assert config.result()["cleanup.policy"].value == "compact"
 
     drift = deployment.records("drift")
-    console = broker.tool(
+    console = tool(
         "org.apache.kafka.tools.consumer.ConsoleConsumer",
         *("--bootstrap-server", broker.address, "--topic", f"{deployment.name}.drift"),
         *("--from-beginning", "--max-messages", str(len(drift))),

@@ -1,10 +1,11 @@
-"""A real one-node Apache Kafka on loopback. `python -m tests.support.broker` runs one until Ctrl-C."""
+"""A real Apache Kafka on loopback, with one broker. `python -m tests.support.broker` runs one until Ctrl-C."""
 
 import fcntl
 import hashlib
 import socket
 import subprocess
 import tempfile
+import time
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -18,9 +19,7 @@ CLUSTER_ID = "ZHJpZnRsaW5lLXRlc3RzIQ"
 START_SECONDS = 180
 JVM_FLAGS = ["-Xmx768m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"]
 
-ONE_NODE = {
-    "node.id": 1,
-    "process.roles": "broker,controller",
+ONE_BROKER = {
     "controller.listener.names": "CONTROLLER",
     "inter.broker.listener.name": "PLAIN",
     "listener.security.protocol.map": "PLAIN:PLAINTEXT,SASL:SASL_PLAINTEXT,CONTROLLER:PLAINTEXT",
@@ -43,7 +42,7 @@ QUICK = {
     "group.consumer.session.timeout.ms": 6000,
     "group.consumer.min.heartbeat.interval.ms": 100,
     "group.consumer.heartbeat.interval.ms": 500,
-    # A restarted node waits for its former registration to expire.
+    # A killed broker is fenced when its session ends.
     "broker.heartbeat.interval.ms": 500,
     "broker.session.timeout.ms": 4000,
     "log.cleaner.backoff.ms": 500,
@@ -73,93 +72,125 @@ def java(java_class, *args):
     return ["java", *JVM_FLAGS, "-cp", classpath(), java_class, *map(str, args)]
 
 
+def tool(java_class, *args):
+    """Run one of Kafka's own programs, and return its standard output."""
+    run = subprocess.run(java(java_class, *args), capture_output=True, text=True, timeout=START_SECONDS)
+    if run.returncode:
+        raise RuntimeError(f"{java_class} failed:\n{run.stdout}{run.stderr}")
+    return run.stdout
+
+
+class Node:
+    """One of Kafka's servers, with its data and its log in a folder of its own."""
+
+    def __init__(self, directory, properties):
+        directory.mkdir(parents=True)
+        self._log, self._properties = directory / "log", directory / "server.properties"
+        properties = properties | {"log.dirs": directory / "data"}
+        self._properties.write_text("".join(f"{name}={value}\n" for name, value in properties.items()))
+        tool("kafka.tools.StorageTool", "format", "--cluster-id", CLUSTER_ID, "-c", self._properties)
+
+    def start(self):
+        with self._log.open("a") as log:
+            self.process = subprocess.Popen(java("kafka.Kafka", self._properties), stdout=log, stderr=log)
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+
 class Broker:
-    """Keeps its data and its ports from one `start` to the next. `overrides` are broker properties."""
+    """Keeps its data and its ports from one `start` to the next. `overrides` are broker properties.
+
+    The controller is a process apart, which fences a killed broker before it starts again. A node that
+    is both would come back as the leader and only then be fenced, and so lose transactions' markers.
+    """
 
     sasl_user = "driftline"
     sasl_password = "correct-horse-battery"
 
     def __init__(self, directory, port=None, overrides=None):
         self.directory = Path(directory)
-        self.log = self.directory / "broker.log"
         spare_port, sasl_port, controller_port = free_ports(3)
         self.port = port or spare_port
         self.address = f"127.0.0.1:{self.port}"
         self.sasl_address = f"127.0.0.1:{sasl_port}"
-        self._controller = f"127.0.0.1:{controller_port}"
-        self._overrides = overrides or {}
-        self._process = None
+        controller = f"127.0.0.1:{controller_port}"
+        common = ONE_BROKER | QUICK | {"controller.quorum.voters": f"0@{controller}"} | (overrides or {})
+        own = {"node.id": 0, "process.roles": "controller", "listeners": f"CONTROLLER://{controller}"}
+        self._controller = Node(self.directory / "controller", common | own)
+        self._node = Node(self.directory / "broker", common | self._own_properties())
 
     def __enter__(self):
-        self.start()
+        self._controller.start()
+        try:
+            self.start()
+        except BaseException:
+            self._controller.kill()
+            raise
         return self
 
     def __exit__(self, *_):
-        self.kill()
+        self._node.kill()
+        self._controller.kill()
 
     def start(self):
         """Return once the broker serves transactions."""
         # Were the port taken, whoever listens there would pass for this broker.
         socket.create_server(("127.0.0.1", self.port)).close()
-        properties = self._write_properties()
-        if not (self.directory / "data" / "meta.properties").exists():
-            self.tool("kafka.tools.StorageTool", "format", "--cluster-id", CLUSTER_ID, "-c", properties)
-        with self.log.open("a") as log:
-            self._process = subprocess.Popen(java("kafka.Kafka", properties), stdout=log, stderr=log)
+        self._node.start()
         try:
             wait_until(self._listens, START_SECONDS)
             probe = {"bootstrap.servers": self.address, "transactional.id": "broker-probe", "log_level": 0}
             Producer(probe).init_transactions(START_SECONDS)
         except BaseException:
-            self.kill()
+            self._node.kill()
             raise
 
     def stop(self):
         """Shut down in good order."""
-        self._process.terminate()
-        self._process.wait()
+        self._node.process.terminate()
+        self.wait()
 
     def kill(self):
-        self._process.kill()
-        self._process.wait()
+        """Return once the broker's session has ended."""
+        self._node.kill()
+        time.sleep(QUICK["broker.session.timeout.ms"] / 1000)
+
+    def wait(self):
+        self._node.process.wait()
 
     def unregister(self):
-        """Until its next start the broker lists no brokers, as it does for a moment while starting."""
-        self.tool("org.apache.kafka.tools.ClusterTool", "unregister", "-b", self.address, "--id", 1)
+        """Until its next start the broker lists no brokers, as it does for a moment while stopping."""
+        tool("org.apache.kafka.tools.ClusterTool", "unregister", "-b", self.address, "--id", 1)
 
-    def tool(self, java_class, *args):
-        """Run one of Kafka's own programs, and return its standard output.
-
-        The console consumer is `org.apache.kafka.tools.consumer.ConsoleConsumer`.
-        """
-        run = subprocess.run(java(java_class, *args), capture_output=True, text=True, timeout=START_SECONDS)
-        if run.returncode:
-            raise RuntimeError(f"{java_class} failed:\n{run.stdout}{run.stderr}")
-        return run.stdout
+    @property
+    def lost_markers(self):
+        """Whether Kafka has taken leaderless partitions for deleted, and left a transaction open in them."""
+        return "likely deleted already and hence can be skipped" in self._node.log
 
     def _listens(self):
-        if self._process.poll() is not None:
-            raise RuntimeError(f"Kafka did not start:\n{self.log.read_text()[-4000:]}")
+        if self._node.process.poll() is not None:
+            raise RuntimeError(f"Kafka did not start:\n{self._node.log[-4000:]}")
         with socket.socket() as probe:
             return probe.connect_ex(("127.0.0.1", self.port)) == 0
 
-    def _write_properties(self):
+    def _own_properties(self):
         listeners = f"PLAIN://{self.address},SASL://{self.sasl_address}"
-        own = {
-            "log.dirs": self.directory / "data",
-            "listeners": f"{listeners},CONTROLLER://{self._controller}",
+        return {
+            "node.id": 1,
+            "process.roles": "broker",
+            "listeners": listeners,
             "advertised.listeners": listeners,
-            "controller.quorum.voters": f"1@{self._controller}",
             "listener.name.sasl.plain.sasl.jaas.config": (
                 "org.apache.kafka.common.security.plain.PlainLoginModule required "
                 f'user_{self.sasl_user}="{self.sasl_password}";'
             ),
         }
-        properties = ONE_NODE | QUICK | own | self._overrides
-        self.directory.mkdir(parents=True, exist_ok=True)
-        path = self.directory / "server.properties"
-        path.write_text("".join(f"{name}={value}\n" for name, value in properties.items()))
-        return path
 
 
 def main():
@@ -170,7 +201,7 @@ def main():
         Broker(directory, 9092) as broker,
     ):
         print(f"Kafka listens on {broker.address}. Ctrl-C stops it and deletes its data.", flush=True)
-        broker._process.wait()
+        broker.wait()
 
 
 if __name__ == "__main__":
