@@ -1,15 +1,15 @@
 """Reading the alerts topic, and keeping one destination's place in it."""
 
 from collections.abc import Iterator
-from contextlib import closing
 from threading import Event
 
 import structlog
-from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 
 from driftline.app.delivery.alert import Alert, parse_alert
 from driftline.app.errors import DriftlineError
 from driftline.app.kafka.clients import REQUEST_SECONDS, Clients
+from driftline.app.kafka.cursor import Cursor
 
 Offsets = dict[int, int]
 """The next offset of each partition."""
@@ -24,13 +24,12 @@ class AlertsReader:
     """Reads every partition itself. Sharing them out in a group would split one notice into several."""
 
     def __init__(self, clients: Clients, group: str) -> None:
-        self._clients, self._topic = clients, clients.settings.topic("alerts")
-        self._config = {"group.id": group, "auto.offset.reset": "earliest"}
+        self._clients, self._topic, self._group = clients, clients.settings.topic("alerts"), group
         self._first: Offsets = {}
         self._end: Offsets = {}
         self.positions: Offsets = {}
         partitions = clients.existing_topic(self._topic).partitions
-        self._consumer = clients.consumer(self._config)
+        self._cursor = Cursor(lambda: clients.consumer({"group.id": group, "auto.offset.reset": "earliest"}))
         try:
             self._follow(partitions)
         except KafkaException as error:
@@ -38,7 +37,7 @@ class AlertsReader:
             raise self._cannot_read(error.args[0]) from None
 
     def close(self) -> None:
-        self._consumer.close()
+        self._cursor.consumer.close()
 
     @property
     def caught_up(self) -> bool:
@@ -48,22 +47,23 @@ class AlertsReader:
     def history(self, stop: Event) -> Iterator[Alert]:
         """The retained alerts that lie before `positions`."""
         reached = dict(self._first)
-        with closing(self._clients.consumer(self._config)) as consumer:
-            consumer.assign(self._places(reached))
-            while any(reached[at] < end for at, end in self.positions.items()) and not stop.is_set():
-                for partition, offset, message in self._consume(consumer, reached):
-                    if offset < self.positions[partition] and (alert := _alert_in(message)):
-                        yield alert
+        self._go_to(reached)
+        while any(reached[at] < end for at, end in self.positions.items()) and not stop.is_set():
+            for partition, offset, message in self._consume(reached):
+                if offset < self.positions[partition] and (alert := _alert_in(message)):
+                    yield alert
+        self._go_to(self.positions)
 
     def read(self) -> list[Alert]:
         """The alerts that come within a moment."""
-        messages = self._consume(self._consumer, self.positions)
+        messages = self._consume(self.positions)
         return [alert for _, _, message in messages if (alert := _alert_in(message))]
 
     def commit(self, offsets: Offsets) -> None:
         """A failure risks only a repeat, so delivery goes on."""
+        places = [TopicPartition(self._topic, partition, offset) for partition, offset in offsets.items()]
         try:
-            self._consumer.commit(offsets=self._places(offsets), asynchronous=False)
+            self._cursor.consumer.commit(offsets=places, asynchronous=False)
         except KafkaException as error:
             log.warning("commit_failed", error=self._clients.describe(error.args[0]))
 
@@ -76,7 +76,8 @@ class AlertsReader:
 
     def _follow(self, partitions: int) -> None:
         for partition in range(len(self.positions), partitions):
-            [committed] = self._consumer.committed([TopicPartition(self._topic, partition)], REQUEST_SECONDS)
+            place = TopicPartition(self._topic, partition)
+            [committed] = self._cursor.consumer.committed([place], REQUEST_SECONDS)
             if committed.error:
                 raise KafkaException(committed.error)
             first = self._clients.resolve(self._topic, partition, "earliest")
@@ -86,27 +87,30 @@ class AlertsReader:
                     "alerts_expired_undelivered", partition=partition, offsets=first - committed.offset
                 )
             start = committed.offset if first <= committed.offset <= end else first
-            self._consumer.incremental_assign(self._places({partition: start}))
+            self._go_to({partition: start})
             self._first[partition], self._end[partition], self.positions[partition] = first, end, start
 
-    def _consume(self, consumer: Consumer, reached: Offsets) -> Iterator[tuple[int, int, Message]]:
-        for message in consumer.consume(MESSAGES_PER_READ, POLL_SECONDS):
+    def _go_to(self, offsets: Offsets) -> None:
+        for partition, offset in offsets.items():
+            self._cursor.follow(self._topic, partition, offset)
+
+    def _consume(self, reached: Offsets) -> Iterator[tuple[int, int, Message]]:
+        messages, heard = self._cursor.consumer.consume(MESSAGES_PER_READ, POLL_SECONDS), {}
+        for message in messages:
             error, partition, offset = message.error(), message.partition(), message.offset()
             if error and error.code() != KafkaError._PARTITION_EOF:
                 raise self._cannot_read(error)
             assert partition is not None
             assert offset is not None
             # Transaction markers are never delivered, so only the end-of-partition notice gets past them.
-            reached[partition] = offset if error else offset + 1
+            reached[partition] = heard[partition] = offset if error else offset + 1
             if not error:
                 yield partition, offset, message
-
-    def _places(self, offsets: Offsets) -> list[TopicPartition]:
-        return [TopicPartition(self._topic, partition, offset) for partition, offset in offsets.items()]
+        self._cursor.advance(heard, drained=len(messages) < MESSAGES_PER_READ)
 
     def _cannot_read(self, error: KafkaError) -> DriftlineError:
-        group, cause = self._config["group.id"], self._clients.describe(error)
-        return DriftlineError(f"Cannot read the topic {self._topic} as the group {group}: {cause}.")
+        cause = self._clients.describe(error)
+        return DriftlineError(f"Cannot read the topic {self._topic} as the group {self._group}: {cause}.")
 
 
 def _alert_in(message: Message) -> Alert | None:

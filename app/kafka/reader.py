@@ -7,9 +7,10 @@ from operator import itemgetter
 from typing import Any
 
 import numpy as np
-from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka import KafkaError, KafkaException, Message
 
 from driftline.app.kafka.clients import Clients
+from driftline.app.kafka.cursor import Cursor
 from driftline.app.messages import Messages
 from driftline.app.state.ports import Fetched, Source
 
@@ -24,33 +25,33 @@ class KafkaReader:
     """Implements `Reader`."""
 
     def __init__(self, clients: Clients) -> None:
-        self._clients, self._consumer = clients, clients.consumer()
-        self._following: dict[int, tuple[Source, TopicPartition]] = {}
+        self._clients, self._cursor = clients, Cursor(clients.consumer)
+        self._sources: dict[int, Source] = {}
         self._batch = FIRST_BATCH
         self.backlogged = False
 
     def follow(self, source: Source, partition: int, offset: int) -> None:
         settings = self._clients.settings
         topic = settings.required("input") if source == "input" else settings.topic(source)
-        self.unfollow(partition)
-        self._following[partition] = source, TopicPartition(topic, partition, offset)
-        self._consumer.incremental_assign([self._following[partition][1]])
-        self._batch = FIRST_BATCH
+        self._cursor.follow(topic, partition, offset)
+        self._sources[partition], self._batch = source, FIRST_BATCH
         # Left to itself, the client looks a new topic up only at its next scan, up to a second later.
         with suppress(KafkaException):
-            self._consumer.list_topics(topic, LOOKUP_SECONDS)
+            self._cursor.consumer.list_topics(topic, LOOKUP_SECONDS)
 
     def unfollow(self, partition: int) -> None:
-        if followed := self._following.pop(partition, None):
-            self._consumer.incremental_unassign([followed[1]])
+        self._cursor.unfollow(partition)
+        self._sources.pop(partition, None)
 
     def read(self, timeout: float) -> list[Fetched]:
-        received: list[Any] = self._consumer.consume(self._batch, timeout)
+        received: list[Any] = self._cursor.consumer.consume(self._batch, timeout)
         fetched = list(self._in_parts(received))
+        reached = {part.partition: part.reached for part in fetched if not part.is_gap}
+        full = len(received) == self._batch
+        self._cursor.advance(reached, drained=not full)
         # A full batch alone is no backlog: a busy stream fills one between any two commits.
-        reached = {part.partition: part.reached for part in fetched}
         behind = sum(self.input_end(partition) - offset for partition, offset in reached.items())
-        self.backlogged = len(received) == self._batch and behind > BACKLOG_BATCHES * self._batch
+        self.backlogged = full and behind > BACKLOG_BATCHES * self._batch
         # Wide events come in smaller batches, so that a batch's memory and time stay about level.
         if sample := received[:: len(received) // SIZE_SAMPLE + 1]:
             fitting = BATCH_BYTES * len(sample) // (sum(map(len, sample)) + 1)
@@ -59,11 +60,11 @@ class KafkaReader:
 
     def input_end(self, partition: int) -> int:
         """The end of a followed partition, as of the latest fetch."""
-        offsets = self._consumer.get_watermark_offsets(self._following[partition][1], cached=True)
+        offsets = self._cursor.consumer.get_watermark_offsets(self._cursor.places[partition], cached=True)
         return offsets[1] if offsets else 0
 
     def close(self) -> None:
-        self._consumer.close()
+        self._cursor.consumer.close()
 
     def _in_parts(self, received: list[Any]) -> Iterator[Fetched]:
         """Runs of messages, and the notices between them."""
@@ -77,8 +78,8 @@ class KafkaReader:
     def _by_partition(self, received: list[Any]) -> Iterator[Fetched]:
         if not received:
             return
-        if len(self._following) == 1:
-            [(partition, (source, _))] = self._following.items()
+        if len(self._sources) == 1:
+            [(partition, source)] = self._sources.items()
             yield Fetched(source, partition, _columns(received))
             return
         partitions = np.fromiter(map(Message.partition, received), np.int64, len(received))
@@ -88,18 +89,17 @@ class KafkaReader:
         for start, end in zip(starts, [*starts[1:], len(received)], strict=True):
             runs.setdefault(int(partitions[start]), []).extend(received[start:end])
         for partition, run in runs.items():
-            yield Fetched(self._following[partition][0], partition, _columns(run))
+            yield Fetched(self._sources[partition], partition, _columns(run))
 
     def _notice(self, message: Any) -> Iterator[Fetched]:
-        error = message.error()
-        source, followed = self._following.get(message.partition(), (None, None))
+        error, place = message.error(), self._cursor.places.get(message.partition())
         if error.code() not in (KafkaError._PARTITION_EOF, KafkaError._AUTO_OFFSET_RESET):
             # Reading needs no group, so it does not matter if the group's id is not allowed.
             if error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:
                 self._clients.tolerate(error)
-        elif source and followed and followed.topic == message.topic():
+        elif place and place.topic == message.topic():
             end = message.offset() if error.code() == KafkaError._PARTITION_EOF else None
-            yield Fetched(source, followed.partition, end=end)
+            yield Fetched(self._sources[place.partition], place.partition, end=end)
 
 
 def _columns(received: list[Any]) -> Messages:

@@ -5,7 +5,7 @@ They then time out for ever, or never end at all. Such a client is no more use, 
 
 Re-bootstrapping brings this on, so producers and admin clients do without. That has a rarer stall of its own:
 a cluster that is coming back up lists no brokers for a moment, and leaves them with no address to try. Either
-way their calls time out, and they are replaced. A consumer would only fall silent, so it must re-bootstrap.
+way their calls time out, and they are replaced. Consumers, which would only fall silent, do re-bootstrap.
 """
 
 import threading

@@ -34,7 +34,7 @@ def read_ranges(clients: Clients, ranges: Ranges) -> Generator[tuple[int, Messag
     with closing(KafkaReader(clients)) as reader:
         for partition in ends:
             reader.follow("input", partition, ranges[partition].start)
-        heard_at = time.monotonic()
+        reached, heard_at = dict.fromkeys(ends, 0), time.monotonic()
         while ends:
             for fetched in reader.read(POLL_SECONDS):
                 if (partition := fetched.partition) not in ends:
@@ -48,7 +48,8 @@ def read_ranges(clients: Clients, ranges: Ranges) -> Generator[tuple[int, Messag
                 if fetched.reached >= ends[partition]:
                     reader.unfollow(partition)
                     del ends[partition]
-                heard_at = time.monotonic()
+                if fetched.reached > reached[partition]:
+                    reached[partition], heard_at = fetched.reached, time.monotonic()
             if ends and time.monotonic() - heard_at > PATIENCE_SECONDS:
                 raise DriftlineError(
                     f"Partition {min(ends)} of {topic} has sent nothing for {PATIENCE_SECONDS:.0f} s: "
