@@ -14,7 +14,8 @@ from driftline.ensemble.scaling import MAX_STORED, stored
 from driftline.ensemble.window import row_at
 from driftline.ensemble.workspace import NEIGHBOURS
 
-ROW_MASK = MAX_WINDOW - 1
+ROW_MASK, UNFILLED = MAX_WINDOW - 1, 0x7FFFFFFF
+ROW_STRIDE = 32  # the processor takes so many rows at a time, and a remainder one by one
 # Distances are squared, and in deviations.
 LEAST_DISTANCE, CATEGORY_MISMATCH, FIELD_CEILING = 1e-3, 2.0, 9.0
 AGEING = np.float32(1 / 256)  # of a distance, for each event since
@@ -42,8 +43,9 @@ def _term(gap: np.float32, stretch: np.float32, ceiling: np.float32) -> np.float
 @kernel
 def find_neighbours(model: Model) -> None:
     """List the rows nearest to the event in hand, nearest first. Older rows count as further away."""
-    work, rows = model.work, min(model.state.labelled, model.settings.window)
+    work, filled = model.work, min(model.state.labelled, model.settings.window)
     distances, ranks = work.distances, work.ranks
+    rows = min(-(-filled // ROW_STRIDE) * ROW_STRIDE, model.window.shape[1])
     for row in range(rows):
         distances[row] = LEAST_DISTANCE
     for position in range(model.state.fields):
@@ -57,13 +59,14 @@ def find_neighbours(model: Model) -> None:
 
     # Positive floats sort as their bits do. With the row in the low bits, each neighbour is then one
     # branch-free minimum over integers, which the processor takes many at a time.
-    newest, length = np.int32(row_at(model, 0)), np.int32(model.settings.window)
+    newest, length = np.float32(row_at(model, 0)), np.float32(model.settings.window)
     for row in range(rows):
-        age = np.int32(newest - row)
-        age = np.int32(age + length) if age < 0 else age
-        distances[row] *= np.float32(1) + AGEING * np.float32(age)
+        age = newest - np.float32(np.int32(row))
+        distances[row] *= np.float32(1) + AGEING * (age + length if age < 0 else age)
         ranks[row] = (np.float32(distances[row]).view(np.int32) & ~ROW_MASK) | row
-    work.neighbour_count = min(rows, NEIGHBOURS)
+    for row in range(filled, rows):
+        ranks[row] = UNFILLED
+    work.neighbour_count = min(filled, NEIGHBOURS)
     floor = np.uint32(0)
     for place in range(work.neighbour_count):
         step = np.uint32(0xFFFFFFFF)

@@ -8,7 +8,7 @@ import numpy as np
 from driftline.detectors.arithmetic import LN2, exp, log
 from driftline.detectors.compiling import inlined, kernel
 from driftline.ensemble.model import Model
-from driftline.ensemble.workspace import THRESHOLDS
+from driftline.ensemble.workspace import THRESHOLD_ROOM, THRESHOLDS
 
 MIN_BRANCH_SHARE = 0.01
 MIN_GAIN = 1e-3  # or ties would go on splitting large leaves of pure noise
@@ -77,20 +77,21 @@ def _best_of_column(model: Model, leaf: int, column: int) -> Split:
             low, high = min(low, moments.low), max(high, moments.high)
     if model.columns[column].categorical and low <= high:
         candidates, work.thresholds[0] = 1, column
+        _measure_gains(model, leaf, column, 1)
     elif low < high:
         candidates = THRESHOLDS
-        for place in range(THRESHOLDS):
+        for place in range(THRESHOLD_ROOM):
             work.thresholds[place] = low + (high - low) * ((place + 1) / (THRESHOLDS + 1))
+        _measure_gains(model, leaf, column, THRESHOLD_ROOM)
     else:
         return best
-    _measure_gains(model, leaf, column, candidates)
     for place in range(candidates):
         if work.gains[place] > best.gain:
             best = Split(work.gains[place], column, work.thresholds[place])
     return best
 
 
-@kernel
+@inlined
 def _measure_gains(model: Model, leaf: int, column: int, candidates: int) -> None:
     """The gain at each of `work.thresholds`, in bits per event, so a field often missing gains little.
 

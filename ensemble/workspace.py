@@ -12,6 +12,7 @@ from driftline.ensemble.settings import EnsembleSettings
 
 NEIGHBOURS = 8
 THRESHOLDS = 10  # tried for each number, evenly spaced over its range
+THRESHOLD_ROOM = 12  # the processor takes them four at a time, and a remainder one by one
 
 SETTINGS = np.dtype(
     [
@@ -76,9 +77,9 @@ WORK = np.dtype(
         ("miss", "f8", MAX_FIELDS),
         ("left", "f8", MAX_CLASSES),
         ("right", "f8", MAX_CLASSES),
-        ("thresholds", "f8", THRESHOLDS),
-        ("events_left", "f8", THRESHOLDS),
-        ("gains", "f8", THRESHOLDS),
+        ("thresholds", "f8", THRESHOLD_ROOM),
+        ("events_left", "f8", THRESHOLD_ROOM),
+        ("gains", "f8", THRESHOLD_ROOM),
         ("sample", "f8", MAX_WINDOW),
     ],
     align=True,
