@@ -73,7 +73,8 @@ def render(outcome: Outcome) -> dict[Output, Records]:
 
 
 def _records(keys: list[Key], documents: Iterable[object]) -> Records:
-    return Records(keys, list(map(_encoder.encode, documents)))
+    # Quicker than a call for each. JSON text holds no line break of its own.
+    return Records(keys, _encoder.encode_lines(documents).split(b"\n")[:-1])
 
 
 def _predictions(outcome: Outcome) -> Records:
@@ -91,7 +92,7 @@ def _predictions(outcome: Outcome) -> Records:
         map(classes, results["prediction"].tolist()),
         confidence,
         map(classes, events["label"].tolist()),
-        map(LEVEL_NAMES.__getitem__, results["level"].tolist()),
+        np.array(LEVEL_NAMES, object)[results["level"]].tolist(),
     ]
     if decoded.ids is not None or outcome.with_probabilities:
         columns.append(decoded.ids or repeat(UNSET))

@@ -79,7 +79,7 @@ def _with_times(batches: Batches, reader: DocumentReader, path: str) -> Batches:
     """An event with no time takes that of the one before it."""
     latest = None
     for partition, messages in batches:
-        values = take(reader.read(messages, Verdicts()), path)
+        values = take(reader.read_objects(messages, Verdicts()), path)
         latest = next((value for value in values if value is not None), None) if latest is None else latest
         if latest is None:
             raise DriftlineError(f"The file's first events have nothing at {path!r}: check --time.")

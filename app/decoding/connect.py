@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from driftline.app.decoding.parsing import Document
+from driftline.app.decoding.objects import Document
 from driftline.app.decoding.verdicts import UnusableError
 
 Convert = Callable[[Any], Any]

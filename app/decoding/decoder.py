@@ -41,9 +41,9 @@ class Decoder:
         if self._generation != self._vocabulary.generation or len(self._paths) > MAX_CACHED_PATHS:
             self._start_caches()
         settings, verdicts = self._settings, Verdicts()
-        documents = self._documents.read(messages, verdicts)
+        objects = self._documents.read_objects(messages, verdicts)
         role_paths = dict.fromkeys(filter(None, (settings.label, settings.key, settings.id)))
-        columns = {path: take(documents, path) for path in role_paths}
+        columns = {path: take(objects, path) for path in role_paths}
 
         events = np.zeros(len(messages), EVENT)
         events["offset"], events["time"] = messages.offsets, messages.timestamps
@@ -57,7 +57,7 @@ class Decoder:
         ids = None
         if settings.id:
             ids, events["id"] = read_ids(columns[settings.id], verdicts)
-        cells, cell_rows = self._features.read(documents, verdicts)
+        cells, cell_rows = self._features.read(objects, verdicts)
         counts = np.bincount(cell_rows, minlength=len(messages))
         events["end_cell"] = counts.cumsum()
         events["first_cell"] = events["end_cell"] - counts

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 from driftline.app.decoding.connect import ConnectPayloads, decimal
-from driftline.app.decoding.parsing import Document, parse_json
+from driftline.app.decoding.objects import Document
+from driftline.app.decoding.parsing import parse_json
 from driftline.app.decoding.verdicts import UnusableError
 
 Unwrap = Callable[[Document], Document | None]

@@ -2,7 +2,6 @@
 
 import struct
 from collections.abc import Iterable
-from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,14 +9,14 @@ from numpy.typing import NDArray
 
 from driftline.app.decoding.limits import MAX_EVENT_FIELDS, MAX_PATH_LENGTH
 from driftline.app.decoding.memo import Memo
-from driftline.app.decoding.parsing import Document
+from driftline.app.decoding.objects import Document, Documents, Objects
 from driftline.app.decoding.paths import ROOT, TOO_LONG, Numbers, PathFinder, Paths
 from driftline.app.decoding.scalars import Scalar, as_float, number_in, plain_text
 from driftline.app.decoding.verdicts import UnusableError, Verdicts
 from driftline.ensemble.events import CELL, NONE, symbol_of
 
 Cells = NDArray[np.void]
-Objects = NDArray[np.object_]
+Values = NDArray[np.object_]
 
 NULL, NUMBER, TEXT, OBJECT, ARRAY = range(5)
 KINDS = {type(None): NULL, bool: NUMBER, int: NUMBER, float: NUMBER, str: TEXT, dict: OBJECT, list: ARRAY}
@@ -31,9 +30,9 @@ _pack_reading = struct.Struct("dq").pack
 
 
 class Level(NamedTuple):
-    """Objects at one depth, each with the row of its event and the number of its path."""
+    """Values at one depth, each with the row of its event and the number of its path."""
 
-    objects: list[Document]
+    objects: Objects
     rows: Numbers
     paths: Numbers
 
@@ -56,26 +55,28 @@ class FeatureReader:
         self._texts = Memo(_text_reading)
         self._codes = Memo(_category_reading)
 
-    def read(self, documents: list[Document], verdicts: Verdicts) -> tuple[Cells, Numbers]:
+    def read(self, events: Objects, verdicts: Verdicts) -> tuple[Cells, Numbers]:
         """The cells, and the row of each, in the order of the rows."""
-        level = Level(documents, np.arange(len(documents)), np.full(len(documents), ROOT))
-        fields_so_far = np.zeros(len(documents))
+        level = Level(events, np.arange(len(events)), np.full(len(events), ROOT))
+        fields_so_far = np.zeros(len(events))
         parts = []
         while level.objects:
-            counts = np.fromiter(map(len, level.objects), np.int64, len(level.objects))
-            fields_so_far += np.bincount(level.rows, counts, len(documents))
-            _empty_the_overfull(level, counts, fields_so_far, verdicts)
+            counts = level.objects.sizes()
+            fields_so_far += np.bincount(level.rows, counts, len(events))
+            overfull = fields_so_far[level.rows] > MAX_EVENT_FIELDS
+            if overfull.any():
+                verdicts.reject(level.rows[overfull].tolist(), TOO_MANY)
+                assert isinstance(level.objects, Documents), "no table is so wide"
+                level.objects.empty(np.flatnonzero(overfull).tolist())
+                counts[overfull] = 0
             cells, rows, level = self._read_level(level, counts, verdicts)
             parts.append((cells, rows))
         return _merged(parts, self._paths.has_dotted_names and len(parts) > 1)
 
     def _read_level(self, level: Level, counts: Numbers, verdicts: Verdicts) -> tuple[Cells, Numbers, Level]:
-        names, in_first_event = (
-            list(chain.from_iterable(level.objects)),
-            int((level.rows == level.rows[0]).sum()),
-        )
-        paths = self._finder.find(level.paths, counts, names, in_first_event)
-        values = list(chain.from_iterable(map(dict.values, level.objects)))
+        in_first_event = int((level.rows == level.rows[0]).sum())
+        paths = self._finder.find(level.paths, counts, level.objects, in_first_event)
+        values = level.objects.values()
         rows, table = level.rows.repeat(counts), self._paths.table
         verdicts.reject(rows[paths == TOO_LONG].tolist(), LONG_PATH)
         cells = np.zeros(len(values), CELL)
@@ -84,7 +85,7 @@ class FeatureReader:
         if numbers is None:
             below = self._read_mixed(values, rows, paths, cells)
         else:
-            cells["value"], below = numbers, Level([], rows[:0], paths[:0])
+            cells["value"], below = numbers, Level(Documents([]), rows[:0], paths[:0])
         present = np.isfinite(cells["value"]) & table["selected"].take(paths)
         if not present.all():
             cells, rows = cells.compress(present), rows[present]
@@ -108,7 +109,7 @@ class FeatureReader:
         for position in np.flatnonzero(is_array).tolist():
             objects[position] = by_index(objects[position][: MAX_EVENT_FIELDS + 1])
         below = np.flatnonzero(is_array | ((kinds == OBJECT) & rules["enters_objects"]))
-        return Level(objects[below].tolist(), rows[below], paths[below])
+        return Level(Documents(objects[below].tolist()), rows[below], paths[below])
 
 
 def by_index(array: list[Any]) -> Document:
@@ -123,16 +124,6 @@ def without_booleans(values: list[Any]) -> list[Any]:
     return ["true" if value is True else "false" if value is False else value for value in values]
 
 
-def _empty_the_overfull(
-    level: Level, counts: Numbers, fields_so_far: NDArray[Any], verdicts: Verdicts
-) -> None:
-    overfull = np.flatnonzero(fields_so_far[level.rows] > MAX_EVENT_FIELDS)
-    verdicts.reject(level.rows[overfull].tolist(), TOO_MANY)
-    counts[overfull] = 0
-    for position in overfull.tolist():
-        level.objects[position] = {}
-
-
 def _as_numbers(values: list[Any]) -> NDArray[np.float64] | None:
     try:
         return np.frombuffer(struct.Struct(f"{len(values)}d").pack(*values))
@@ -140,12 +131,12 @@ def _as_numbers(values: list[Any]) -> NDArray[np.float64] | None:
         return None
 
 
-def _floats(numbers: Objects) -> NDArray[np.float64]:
+def _floats(numbers: Values) -> NDArray[np.float64]:
     floats = _as_numbers(numbers.tolist())
     return np.array(list(map(as_float, numbers))) if floats is None else floats
 
 
-def _fill(cells: Cells, positions: Numbers, objects: Objects, memo: Memo[Any, bytes]) -> None:
+def _fill(cells: Cells, positions: Numbers, objects: Values, memo: Memo[Any, bytes]) -> None:
     readings = np.frombuffer(b"".join(map(memo.__getitem__, objects[positions].tolist())), READING)
     cells["value"][positions], cells["category"][positions] = readings["value"], readings["category"]
 

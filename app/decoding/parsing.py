@@ -3,17 +3,19 @@
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from operator import length_hint
 from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
+from msgspec.structs import astuple
 from numpy.typing import NDArray
 
 from driftline.app.decoding.limits import MAX_MESSAGE_BYTES, MAX_NESTING
+from driftline.app.decoding.objects import Document, Table
 from driftline.app.decoding.verdicts import UnusableError, Verdicts
 
-Document = dict[str, Any]
 T = TypeVar("T")
 
 TOO_LARGE = UnusableError("size", f"The value is larger than {MAX_MESSAGE_BYTES:,} bytes.")
@@ -25,6 +27,8 @@ FRAMED = UnusableError(
 )
 FRAME_BYTES = 5
 SCHEMA_HEADER = "__value_schema_id"
+# Making a table's decoder must pay, and msgspec searches all its names for one that comes out of order.
+LEAST_TABLE_ROWS, MOST_TABLE_COLUMNS = 16, 1000
 
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
@@ -59,6 +63,26 @@ def parse_batch(values: Sequence[bytes | None], verdicts: Verdicts) -> list[Docu
             row = len(documents)
             documents.append(_judged(parse_json, values[row], row, verdicts))
     return documents
+
+
+def parse_table(values: Sequence[bytes | None]) -> Table | None:
+    """The objects that `parse_batch` would give, if all have the same names. It takes half the time."""
+    if len(values) < LEAST_TABLE_ROWS:
+        return None
+    try:
+        first, last = (tuple(parse_json(value) or ()) for value in (values[0], values[-1]))
+        if first != last or not 0 < len(first) <= MOST_TABLE_COLUMNS:
+            return None
+        return Table(first, map(astuple, map(_row_decoder(first), _without_suspects(values))))
+    except (UnusableError, ValueError, TypeError, RecursionError):
+        return None
+
+
+@lru_cache(maxsize=8)
+def _row_decoder(names: tuple[str, ...]) -> Callable[[Any], msgspec.Struct]:
+    fields = {f"field{place}": name for place, name in enumerate(names)}
+    row = msgspec.defstruct("Row", fields, rename=fields, forbid_unknown_fields=True, gc=False)
+    return msgspec.json.Decoder(row).decode
 
 
 def parse_json(value: bytes | None) -> Document | None:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from driftline.app.decoding.limits import MAX_PATH_LENGTH
 from driftline.app.decoding.memo import Memo
+from driftline.app.decoding.objects import Objects
 from driftline.app.decoding.vocabulary import Vocabulary
 from driftline.app.settings import Settings
 
@@ -94,15 +95,15 @@ class PathFinder:
             lambda parent: Memo(partial(paths.add, parent), longest_text=MAX_PATH_LENGTH)
         )
 
-    def find(self, parents: Numbers, counts: Numbers, names: list[str], period: int) -> Numbers:
-        """The path of each name. Each parent has the next `count` of them.
+    def find(self, parents: Numbers, counts: Numbers, objects: Objects, period: int) -> Numbers:
+        """The path of each of the objects' fields. Each object has its own path in `parents`, and `counts` fields.
 
         Events mostly have one shape, so the first `period` parents and their names may simply repeat.
         """
-        repeats, first = len(parents) // period, names[: counts[:period].sum()]
-        if _repeats(parents, period) and _repeats(counts, period) and first * repeats == names:
-            return np.tile(self._look_up(parents[:period], counts[:period], first), repeats)
-        return self._look_up(parents, counts, names)
+        regular = _repeats(parents, period) and _repeats(counts, period)
+        if regular and (first := objects.names_repeated(int(counts[:period].sum()))):
+            return np.tile(self._look_up(parents[:period], counts[:period], first), len(parents) // period)
+        return self._look_up(parents, counts, objects.names())
 
     def _look_up(self, parents: Numbers, counts: Numbers, names: list[str]) -> Numbers:
         if _repeats(parents, 1):

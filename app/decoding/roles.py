@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from functools import partial
-from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from driftline.app.decoding.decoded import Id
 from driftline.app.decoding.features import by_index, without_booleans
 from driftline.app.decoding.limits import MAX_ID_LENGTH, MAX_KEY_BYTES, MAX_LABEL_LENGTH
 from driftline.app.decoding.memo import Memo
-from driftline.app.decoding.parsing import Document
+from driftline.app.decoding.objects import Document, Documents, Objects
 from driftline.app.decoding.paths import Numbers
 from driftline.app.decoding.scalars import Scalar, class_json, plain_text
 from driftline.app.decoding.verdicts import Code, UnusableError, Verdicts
@@ -26,16 +25,16 @@ LONG_KEY = UnusableError("key", f"The key is longer than {MAX_KEY_BYTES:,} bytes
 LONG_ID = UnusableError("id", f"The id is longer than {MAX_ID_LENGTH:,} characters.")
 
 
-def take(documents: list[Document], path: str) -> list[Any]:
-    """Remove and return each document's value at a dotted path. A dot may also be part of a name."""
-    found = list(map(dict.pop, documents, repeat(path), repeat(None)))
+def take(objects: Objects, path: str) -> list[Any]:
+    """Remove and return each object's value at a dotted path. A dot may also be part of a name."""
+    found = objects.pop(path)
     for dot in (position for position, character in enumerate(path) if character == "."):
-        inner = list(map(dict.get, documents, repeat(path[:dot])))
+        inner = objects.get(path[:dot])
         if not any(inner):
             continue
         if set(map(type, inner)) != {dict}:
             inner = list(map(_as_object, inner))
-        deeper = take(inner, path[dot + 1 :])  # type: ignore[arg-type]
+        deeper = take(Documents(inner), path[dot + 1 :])
         if found.count(None) == len(found):
             found = deeper
         else:

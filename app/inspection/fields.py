@@ -9,7 +9,7 @@ from typing import Any
 
 from driftline.app.decoding.features import by_index
 from driftline.app.decoding.limits import MAX_PATH_LENGTH
-from driftline.app.decoding.parsing import Document
+from driftline.app.decoding.objects import Document
 from driftline.app.decoding.scalars import Scalar, as_float, number_in, plain_text
 from driftline.app.inspection.sample import Row
 

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from driftline.app.decoding.documents import DocumentReader, unframer
 from driftline.app.decoding.envelopes import envelope_of
-from driftline.app.decoding.parsing import SCHEMA_HEADER, Document, is_framed, sizes_of
+from driftline.app.decoding.objects import Document
+from driftline.app.decoding.parsing import SCHEMA_HEADER, is_framed, sizes_of
 from driftline.app.decoding.verdicts import UnusableError, Verdicts
 from driftline.app.errors import DriftlineError
 from driftline.app.kafka.clients import Clients

@@ -2,7 +2,7 @@
 
 import time
 import uuid
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import repeat
 from typing import Any
@@ -85,8 +85,9 @@ class KafkaWriter:
         for outbox in outboxes:
             for output, records in outbox.outputs:
                 records = self._fitted(records) if output == "dead-letters" else records
-                self._send(producer, self._settings.topic(output), zip(*records, strict=True), ANY_PARTITION)
-            self._send(producer, self._settings.topic("snapshots"), outbox.snapshots, outbox.partition)
+                self._send(producer, self._settings.topic(output), *records, ANY_PARTITION)
+            keys, values = [key for key, _ in outbox.snapshots], [value for _, value in outbox.snapshots]
+            self._send(producer, self._settings.topic("snapshots"), keys, values, outbox.partition)
         if change := input_change(self._topics.input, input_now()):
             self._persist(producer.abort_transaction)
             raise change
@@ -94,17 +95,17 @@ class KafkaWriter:
         guarded(partial(producer.send_offsets_to_transaction, offsets, credentials), OFFSETS_SECONDS)
 
     def _send(
-        self, producer: Any, topic: str, records: Iterable[tuple[Key, bytes | None]], partition: int
+        self, producer: Any, topic: str, keys: Sequence[Key], values: Sequence[bytes | None], partition: int
     ) -> None:
-        produce = producer.produce
-        for key, value in records:
-            while True:
-                try:
-                    produce(topic, value, key, partition)
-                    break
-                except BufferError:
-                    self._keep_waiting()
-                    producer.poll(0.01)
+        sent: list[None] = []
+        while (done := len(sent)) < len(values):
+            try:
+                sent.extend(
+                    map(producer.produce, repeat(topic), values[done:], keys[done:], repeat(partition))
+                )
+            except BufferError:
+                self._keep_waiting()
+                producer.poll(0.01)
 
     def _fitted(self, letters: Records) -> Records:
         size = self._topics.record_limits["dead-letters"] - RECORD_OVERHEAD

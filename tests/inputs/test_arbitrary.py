@@ -112,3 +112,22 @@ def test_arbitrary_json_and_bytes(seed, settings):
         values[offset] = None
     without = run(values, keys, **settings)
     assert (without.models, without.records["predictions"]) == (output.models, output.records["predictions"])
+
+
+@pytest.mark.parametrize("settings", SETTINGS[:3], ids=json.dumps)
+def test_runs_of_one_shape_give_what_their_events_give_alone(settings):
+    """A batch whose events all have the same names is parsed in another way."""
+    rng, values, run_length = random.Random(0), [], 20
+    for _ in range(80):
+        names = rng.sample([*NAMES, '"'], rng.randrange(6))
+        usual = [scalar for scalar in SCALARS if scalar not in (math.nan, math.inf, "\ud83d")]
+        usual += [{"b": 1, "0": "x"}, {"a": {}}, [1, "y"]]
+        events = [{name: rng.choice(usual) for name in names} for _ in range(run_length)]
+        reordered = dict(reversed(events[1].items()))
+        twice = as_bytes(events[1])[:-1] + b',"a":2,"a":3}'
+        odd = [events[1], reordered, twice, events[1] | {"more": 1}, arbitrary_value(rng, None), b"[]", None]
+        events[1] = rng.choices(odd, [5, 3, 2, 1, 1, 1, 1])[0]
+        values += events
+    together, alone = (run(values, batch=batch, **settings) for batch in (run_length, 1))
+    assert (together.records, together.models) == (alone.records, alone.models)
+    assert len(together.records["predictions"]) > 1000
