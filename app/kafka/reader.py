@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import compress, count
+from itertools import filterfalse
 from operator import itemgetter
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 from confluent_kafka import KafkaError, KafkaException, Message
 
 from driftline.app.kafka.clients import Clients
+from driftline.app.kafka.config import Config
 from driftline.app.kafka.cursor import Cursor
 from driftline.app.messages import Messages
 from driftline.app.state.ports import Fetched, Source
@@ -19,13 +20,14 @@ BATCH_BYTES = 4 << 20
 SIZE_SAMPLE = 64
 BACKLOG_BATCHES = 5
 LOOKUP_SECONDS = 0.1
+MILLISECOND = 0.001  # The client rounds a wait down, which would leave the worker spinning through the rest.
 
 
 class KafkaReader:
     """Implements `Reader`."""
 
-    def __init__(self, clients: Clients) -> None:
-        self._clients, self._cursor = clients, Cursor(clients.consumer)
+    def __init__(self, clients: Clients, config: Config | None = None) -> None:
+        self._clients, self._cursor = clients, Cursor(lambda: clients.consumer(config))
         self._sources: dict[int, Source] = {}
         self._batch = FIRST_BATCH
         self.backlogged = False
@@ -44,8 +46,8 @@ class KafkaReader:
         self._sources.pop(partition, None)
 
     def read(self, timeout: float) -> list[Fetched]:
-        received: list[Any] = self._cursor.consumer.consume(self._batch, timeout)
-        fetched = list(self._in_parts(received))
+        received: list[Any] = self._cursor.consumer.consume(self._batch, timeout and timeout + MILLISECOND)
+        fetched = self._in_parts(received)
         reached = {part.partition: part.reached for part in fetched if not part.is_gap}
         full = len(received) == self._batch
         self._cursor.advance(reached, drained=not full)
@@ -66,14 +68,16 @@ class KafkaReader:
     def close(self) -> None:
         self._cursor.consumer.close()
 
-    def _in_parts(self, received: list[Any]) -> Iterator[Fetched]:
-        """Runs of messages, and the notices between them."""
-        start = 0
-        for position in compress(count(), map(Message.error, received)):
-            yield from self._by_partition(received[start:position])
-            yield from self._notice(received[position])
-            start = position + 1
-        yield from self._by_partition(received[start:])
+    def _in_parts(self, received: list[Any]) -> list[Fetched]:
+        """Each partition's messages together, and then the notice that came after them, if one did.
+
+        A reader that keeps up meets the end at every fetch, and would otherwise learn in tiny batches.
+        """
+        notices = list(filter(Message.error, received))
+        parts = list(self._by_partition(list(filterfalse(Message.error, received)) if notices else received))
+        reached = {part.partition: part.reached for part in parts}
+        latest = {notice.partition: notice for message in notices for notice in self._notice(message)}
+        return parts + [n for n in latest.values() if n.is_gap or n.reached >= reached.get(n.partition, 0)]
 
     def _by_partition(self, received: list[Any]) -> Iterator[Fetched]:
         if not received:

@@ -26,6 +26,8 @@ from driftline.app.state.recovery import Recovery, Result, Steps
 from driftline.app.state.rewriting import Rewrite
 
 POLL_SECONDS = 0.02
+# Only a fetch that comes back empty shows the end, so one must fit between a live group's commits.
+READER_CONFIG = {"fetch.wait.max.ms": 5}
 # Everything is rewritten in one transaction, however large. This is the most that brokers allow by default.
 REWRITE_CONFIG = {"transaction.timeout.ms": 900_000}
 
@@ -39,7 +41,7 @@ class SavedState:
         snapshots = clients.topic(self.settings.topic("snapshots"))
         self.partitions = min(snapshots.partitions, self.input.partitions) if snapshots else 0
         """How many partitions have a place for saved state."""
-        self._locator, self._reader = Locator(clients), KafkaReader(clients)
+        self._locator, self._reader = Locator(clients), KafkaReader(clients, READER_CONFIG)
         self._standing: list[int | None] = []
         self._log = Log(self._reader, self._locator.locate, chunk_bytes=1)
 

@@ -1,5 +1,6 @@
 """The service under a steady load of half what it can take."""
 
+import gc
 import time
 from collections.abc import Iterator
 from contextlib import closing
@@ -34,7 +35,9 @@ def steady(rig: Rig) -> Iterator[Figure]:
     ):
         deployment.watch(source.workload.events)
         before = _bytes_written(address)
+        gc.disable()  # A collection in this process would be counted as the service's delay.
         runs = [_latencies_ms(rig, source, deployment.name, rate) for _ in range(rig.repeats)]
+        gc.enable()
         snapshots, predictions = _bytes_written(address) - before
     yield Figure("Half load, events/s", [rate])
     yield Figure("Input to committed prediction, median, ms", [float(np.median(run)) for run in runs])

@@ -6,12 +6,17 @@ import random
 import signal
 import subprocess
 from collections import Counter
+from contextlib import closing
 
 import pytest
 from confluent_kafka import Producer, murmur2
 from confluent_kafka.admin import ConfigResource
 
+from driftline.app.kafka.clients import Clients
+from driftline.app.kafka.reader import KafkaReader
+from driftline.app.settings import Settings
 from tests.support.broker import tool
+from tests.support.programs import wait_until
 from tests.support.service import driftline
 from tests.support.topics import create_topic, read_all
 from tests.support.traffic import traffic
@@ -202,3 +207,16 @@ def test_limits_stop_the_service_with_a_reason_and_lose_nothing(deploy):
     assert "memory limit of 50 MB" in deployment.refusal("--memory-limit-mb", "50")
     deployment.run()
     deployment.assert_undisturbed()
+
+
+def test_a_reader_that_keeps_up_gets_one_batch_a_partition(broker, deploy):
+    deployment = deploy()
+    settings = Settings(brokers=broker.address, input=deployment.input)
+    with closing(KafkaReader(Clients(settings), {"fetch.wait.max.ms": 5})) as reader:
+        reader.follow("input", 0, 0)
+        wait_until(lambda: reader.read(0.1))
+        for count in range(1, 6):
+            deployment.produce([(b"key", b"{}")])
+            wait_until(lambda count=count: reader.input_end(0) == count)
+        batch, end = reader.read(2)
+    assert (batch.messages.offsets.tolist(), end.end) == ([0, 1, 2, 3, 4], 5)
