@@ -33,7 +33,7 @@ def _counters(totals: Totals) -> Iterator[Metric]:
     for name, value, text in (
         ("labelled", totals.labelled, "Predictions scored against a label."),
         ("correct", totals.correct, "Predictions that matched their label."),
-        ("alerts", totals.alerts, "Records written to the alerts topic."),
+        ("alerts", totals.alerts, "Alerts fired."),
         ("commits", totals.commits, "Transactions committed."),
         ("aborts", totals.aborts, "Transactions aborted."),
         ("prediction_bytes", totals.prediction_bytes, "Bytes of predictions written."),

@@ -1,5 +1,7 @@
 """A partition that is producing: its task, and what has to commit for the work done so far."""
 
+import numpy as np
+
 from driftline.app.messages import Messages
 from driftline.app.records import render
 from driftline.app.state.ledger import Ledger
@@ -9,8 +11,8 @@ from driftline.app.state.store import MANIFEST_KEY
 from driftline.app.task import Outcome, PartitionTask
 from driftline.app.topic import Topic
 
-# Snapshots are paid for by output. A larger share would shorten replays, and cost traffic and time.
-SNAPSHOT_SHARE = 0.4
+# Snapshots are paid for by a share of the output. It costs time, so it rises only with the replay that it spares.
+REPLAY_MESSAGES, SNAPSHOT_SHARES = (0, 500_000), (0.2, 0.8)
 EVENT_CREDIT = 40  # bytes, for events that give no output, such as late labels
 QUIET_SECONDS = 30.0
 SWEEP_SECONDS = 5.0
@@ -45,7 +47,8 @@ class Partition:
         self.outbox.outputs += [(topic, records) for topic, records in rendered.items() if records.values]
         predictions = rendered["predictions"].values
         size = sum(map(len, predictions))
-        self._credit += size * SNAPSHOT_SHARE + EVENT_CREDIT * (len(outcome.events) - len(predictions))
+        share = float(np.interp(self.mark.messages - self.floor.messages, REPLAY_MESSAGES, SNAPSHOT_SHARES))
+        self._credit += size * share + EVENT_CREDIT * (len(outcome.events) - len(predictions))
         return outcome, size
 
     def reach(self, offset: int) -> None:
