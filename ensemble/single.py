@@ -80,7 +80,8 @@ class SingleEnsemble:
             self._batch = self._batch._replace(cells=np.frombuffer(self._cell_bytes, CELL))
         _cell_packer(cells)(self._cell_bytes, 0, *words)
         self._event[END_CELL], self._event[LABEL] = cells, label
-        if self._run_batch(self._blocks, self._evidence, self._shared, self._batch, self._order, self._out)[
-            1
-        ]:
+        _, episode_changes = self._run_batch(
+            self._blocks, self._evidence, self._shared, self._batch, self._order, self._out
+        )
+        if episode_changes:
             self._evidence = no_blocks()

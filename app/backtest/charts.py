@@ -10,7 +10,7 @@ from bokeh.plotting import figure
 
 from driftline.app.backtest.result import Result, Scores
 from driftline.app.backtest.scoreboard import Axis
-from driftline.app.backtest.wording import shown
+from driftline.app.terminal import shown
 
 ROLLING_PERIODS = 6
 # More marks than this would hide the curves. The bars below still count every one.

@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 
 from driftline.app.backtest.figures import Document
 from driftline.app.backtest.result import BASELINES, Result
-from driftline.app.terminal import printable
+from driftline.app.terminal import shown
 
-NAME_LENGTH = 80
 FEW_EVENTS_A_KEY = 10
 EPOCH = datetime.fromtimestamp(0, UTC)
 
@@ -24,11 +23,6 @@ class Table(NamedTuple):
     text_columns: tuple[int, ...] = (0,)
     keys: list[int] | None = None
     """The key that each row is about."""
-
-
-def shown(text: str, limit: int = NAME_LENGTH) -> str:
-    """Text from outside, cut short and with its control characters spelt out."""
-    return printable(text[:limit]) + ("…" if len(text) > limit else "")
 
 
 def percent(share: float) -> str:
@@ -72,9 +66,9 @@ def verdict(result: Result) -> str:
     overall = result.overall
     unbeaten = result.unbeaten()
     names = unbeaten or list(BASELINES)
-    baselines = " or the ".join if unbeaten else " and the ".join
-    against = baselines(f"{name} baseline ({percent(overall[BASELINES[name]])})" for name in names)
-    return f"The model ({percent(overall['accuracy'])}) {'does not beat' if unbeaten else 'beats'} the {against}."
+    outcome, link = ("does not beat", " or ") if unbeaten else ("beats", " and ")
+    against = link.join(f"the {name} baseline ({percent(overall[BASELINES[name]])})" for name in names)
+    return f"The model ({percent(overall['accuracy'])}) {outcome} {against}."
 
 
 def notes(result: Result) -> Iterable[str]:

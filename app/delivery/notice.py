@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from driftline.app.delivery.alert import Alert
-from driftline.app.terminal import printable
+from driftline.app.terminal import shown
 
 MAX_LISTED = 10
 MAX_KEY_CHARACTERS = 80
@@ -33,14 +33,8 @@ def notice(name: str, alerts: Sequence[Alert]) -> str:
 def key_text(alert: Alert) -> str:
     if alert.key is None:
         return f"(no key, partition {alert.partition})"
-    return _one_line(alert.key, MAX_KEY_CHARACTERS)
+    return shown(alert.key, MAX_KEY_CHARACTERS)
 
 
 def summary_text(alert: Alert) -> str:
-    return _one_line(alert.summary, MAX_SUMMARY_CHARACTERS)
-
-
-def _one_line(text: str, limit: int) -> str:
-    """Keys, classes and field names come from events, so line breaks and control codes are spelt out."""
-    shown = printable(text[:limit])
-    return shown + "…" if len(text) > limit else shown
+    return shown(alert.summary, MAX_SUMMARY_CHARACTERS)

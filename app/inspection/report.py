@@ -13,11 +13,11 @@ from driftline.app.inspection.findings import Findings, Use, hardly_repeat
 from driftline.app.inspection.labels import USUAL_MOST_CLASSES, class_balance
 from driftline.app.keys import key_text
 from driftline.app.settings import NO_KEY
+from driftline.app.terminal import shown
 
 SHOWN_FEATURES = 60
 SHOWN_OTHERS = 200
 SHOWN_VALUES = 5
-SHOWN_LENGTH = 60
 LEARNED = (Use.FEATURE, Use.CODE, Use.SUSPECT)
 
 
@@ -53,17 +53,17 @@ def _summary(findings: Findings) -> Iterator[tuple[str, str]]:
         yield "" if place else "Other candidates", _classes(field)
     if settings.id:
         delay = f", typically {median_low(delays):,} messages after their events" if delays else ""
-        yield "Late labels", f"{len(delays):,} joined by {_shown(settings.id)}{delay}"
+        yield "Late labels", f"{len(delays):,} joined by {shown(settings.id)}{delay}"
     yield "Keys", _keys(findings)
 
 
 def _classes(field: Field) -> str:
     balance = class_balance(field)
     shares = [
-        f"{_shown(name)} {count / balance.total():.1%}" for name, count in balance.most_common(SHOWN_VALUES)
+        f"{shown(name)} {count / balance.total():.1%}" for name, count in balance.most_common(SHOWN_VALUES)
     ]
     more = f", and {len(balance) - SHOWN_VALUES:,} more" if len(balance) > SHOWN_VALUES else ""
-    return f"{_shown(field.path)}: {', '.join(shares)}{more}"
+    return f"{shown(field.path)}: {', '.join(shares)}{more}"
 
 
 def _keys(findings: Findings) -> str:
@@ -73,28 +73,28 @@ def _keys(findings: Findings) -> str:
     busiest, count = keys.most_common(1)[0]
     return (
         f"{len(keys):,}, with a median of {median_low(keys.values()):,} events; "
-        f"the busiest, {_shown(key_text(busiest) or 'null')}, has {count / keys.total():.1%}"
+        f"the busiest, {shown(key_text(busiest) or 'null')}, has {count / keys.total():.1%}"
     )
 
 
 def _field_table(findings: Findings) -> Table:
     plain = [path for path, use in findings.uses.items() if use is Use.FEATURE]
     others = [path for path, use in findings.uses.items() if use is not Use.FEATURE]
-    shown, events = {*plain[:SHOWN_FEATURES], *others[:SHOWN_OTHERS]}, findings.labelling.events
-    hidden = len(findings.fields) - len(shown)
+    listed, events = {*plain[:SHOWN_FEATURES], *others[:SHOWN_OTHERS]}, findings.labelling.events
+    hidden = len(findings.fields) - len(listed)
     table = Table(box=SIMPLE_HEAD, caption=f"and {hidden:,} more fields" if hidden else None)
     for heading in ("Field", "Type", "Missing", "Distinct", "Use"):
         table.add_column(
             heading, justify="right" if heading in ("Missing", "Distinct") else "left", overflow="fold"
         )
-    for path in filter(shown.__contains__, findings.uses):
+    for path in filter(listed.__contains__, findings.uses):
         field, use = findings.fields[path], findings.uses[path]
         present = len(findings.labelling.classes if use is Use.LABEL else events & field.texts.keys())
         missing, distinct = (
             1 - present / max(len(events), 1),
             "" if field.is_array else f"{len(field.counts):,}",
         )
-        table.add_row(Text(_shown(path)), field.kind, f"{missing:.1%}", distinct, use.value)
+        table.add_row(Text(shown(path)), field.kind, f"{missing:.1%}", distinct, use.value)
     return table
 
 
@@ -102,7 +102,7 @@ def _warnings(findings: Findings) -> Iterator[str]:
     given, settings, uses = findings.sample.settings, findings.settings, findings.uses
     classes = len(class_balance(findings.fields[settings.label]))
     if settings.label != given.label:
-        yield f"{_shown(settings.label)} is only a guess at the label. If it is wrong, inspect again with --label."
+        yield f"{shown(settings.label)} is only a guess at the label. If it is wrong, inspect again with --label."
     if classes == 1:
         yield "Every sampled label is the same. Raise --sample, or check --label."
     if classes > USUAL_MOST_CLASSES:
@@ -114,14 +114,8 @@ def _warnings(findings: Findings) -> Iterator[str]:
         yield f"Nearly every key is unique, so none could learn. {remedy}Give --key a field that repeats."
     for path in [path for path, use in uses.items() if use in (Use.LEAK, Use.SUSPECT)][:SHOWN_VALUES]:
         remedy = "It is excluded; put it back if" if uses[path] is Use.LEAK else "Exclude it unless"
-        yield f"{_shown(path)} alone tells the label. {remedy} it is known before the label is."
+        yield f"{shown(path)} alone tells the label. {remedy} it is known before the label is."
     if settings.envelope == "debezium" and findings.sample.skipped:
         yield "Debezium's deletes and repeated snapshots are skipped."
     if not any(use in LEARNED for use in uses.values()):
         yield "No feature is left to learn from."
-
-
-def _shown(text: str) -> str:
-    """Short, and with no control character to reach the terminal."""
-    short = text if len(text) <= SHOWN_LENGTH else text[: SHOWN_LENGTH - 1] + "…"
-    return short if short.isprintable() else repr(short)

@@ -9,11 +9,8 @@ from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
 from driftline.app.monitoring.health import readiness_problem, seconds_since_heartbeat
-from driftline.app.service.status import LATENCY_BUCKETS, Status, Totals
-
-# Exported from zero, since `rate` and `increase` miss the step with which a series appears.
-FATES = ("predicted", "joined", "orphan", "repeat", "skipped", "dead_letter")
-LEVELS = ("in_control", "warning", "drift")
+from driftline.app.service.status import FATES, LATENCY_BUCKETS, Status, Totals
+from driftline.detectors.edist2 import LEVEL_NAMES
 
 
 class StatusCollector(Collector):
@@ -43,7 +40,7 @@ def _counters(totals: Totals) -> Iterator[Metric]:
     for name, label, known, counts, text in (
         ("messages", "fate", FATES, totals.messages, "Input messages, by what became of them."),
         ("dead_letters", "reason", (), totals.dead_letters, "Dead letters, by their code."),
-        ("level_changes", "level", LEVELS, totals.level_changes, "Drift records, by the level entered."),
+        ("level_changes", "level", LEVEL_NAMES, totals.level_changes, "Drift records, by the level entered."),
         ("limits", "limit", (), totals.limits, "Times that a cap was met or something expired."),
     ):
         yield _filled(CounterMetricFamily(f"driftline_{name}", text, labels=[label]), known, counts)
@@ -75,12 +72,13 @@ def _gauges(status: Status) -> Iterator[Metric]:
     ):
         yield GaugeMetricFamily(f"driftline_{name}", text, value)
     at_level = GaugeMetricFamily("driftline_keys_at_level", "Keys at each EDIST2 level.", labels=["level"])
-    yield _filled(at_level, LEVELS, status.levels)
+    yield _filled(at_level, LEVEL_NAMES, status.levels)
 
 
 def _filled(
     family: CounterMetricFamily | GaugeMetricFamily, known: tuple[str, ...], counts: Mapping[str, int]
 ) -> Metric:
+    """The `known` values start from zero, since `rate` misses the step with which a series appears."""
     for value, count in {**dict.fromkeys(known, 0), **counts}.items():
         family.add_metric([value], count)
     return family

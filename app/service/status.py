@@ -3,6 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
+EVENT_FATES = ("predicted", "joined", "orphan", "repeat")  # in the order of a result's kind
+FATES = (*EVENT_FATES, "skipped", "dead_letter")
 LATENCY_BUCKETS = (0.05, 0.1, 0.15, 0.2, 0.25, 0.5, 1.0, 2.5, 10.0, 60.0, 600.0, float("inf"))
 
 
@@ -11,7 +13,7 @@ class Totals:
     """Counts since the worker started. They include work whose transaction is still to commit."""
 
     messages: Counter[str] = field(default_factory=Counter)
-    """By fate: predicted, joined, orphan, repeat, skipped, dead_letter."""
+    """By each of `FATES`."""
     dead_letters: Counter[str] = field(default_factory=Counter)
     """By code."""
     level_changes: Counter[str] = field(default_factory=Counter)

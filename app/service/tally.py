@@ -7,14 +7,12 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from driftline.app.service.status import LATENCY_BUCKETS, Totals
+from driftline.app.service.status import EVENT_FATES, LATENCY_BUCKETS, Totals
 from driftline.app.state.ports import Commit
 from driftline.app.task import Outcome, PartitionTask
 from driftline.detectors.alarm import FIRED
 from driftline.detectors.edist2 import LEVEL_NAMES
 from driftline.ensemble.events import JOINED, NONE
-
-FATES = ("predicted", "joined", "orphan", "repeat")  # in the order of a result's kind
 
 
 class Tally:
@@ -35,7 +33,7 @@ class Tally:
         """Add a batch."""
         totals, decoded, learned = self.totals, outcome.decoded, outcome.learned
         kinds, labels = learned.results["kind"], outcome.events["label"]
-        totals.messages.update(dict(zip(FATES, np.bincount(kinds).tolist(), strict=False)))
+        totals.messages.update(dict(zip(EVENT_FATES, np.bincount(kinds).tolist(), strict=False)))
         totals.messages.update(skipped=decoded.skipped, dead_letter=len(decoded.rejections))
         totals.dead_letters.update(rejection.code for rejection in decoded.rejections)
         if decoded.rejections:
