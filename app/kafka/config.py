@@ -87,4 +87,9 @@ def member_config(settings: Settings) -> Config:
 
 def transaction_seconds(settings: Settings, config: Config) -> float:
     """How long the transactions of a producer with this config may last."""
-    return float((PRODUCER | config | user_config(settings))["transaction.timeout.ms"]) / 1000
+    milliseconds = str((PRODUCER | config | user_config(settings))["transaction.timeout.ms"])
+    if not milliseconds.isdecimal():
+        raise DriftlineError(
+            "The client setting transaction.timeout.ms must be a whole number, with no unit."
+        )
+    return int(milliseconds) / 1000

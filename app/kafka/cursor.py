@@ -45,19 +45,16 @@ class Cursor:
     def advance(self, reached: Mapping[int, int], *, drained: bool) -> None:
         """Call after each read, with the next offset of each partition that gave anything.
 
-        Unless the read `drained` the consumer, a silent partition may only be waiting its turn.
+        Unless the read `drained` the consumer, a silent partition may only be waiting its turn, and gets longer.
         """
         now = time.monotonic()
         for partition, offset in reached.items():
             self.places[partition].offset, self._silent_since[partition] = offset, now
             self._asked.discard(partition)
-        if not drained:
-            self._silent_since = dict.fromkeys(self.places, now)
         if not self._asked:
             self._patience = SILENCE_SECONDS
-        silent = [
-            partition for partition, since in self._silent_since.items() if now - since > self._patience
-        ]
+        patience = self._patience if drained else LONGEST_PATIENCE_SECONDS
+        silent = [partition for partition, since in self._silent_since.items() if now - since > patience]
         if not self._asked.isdisjoint(silent):
             self._replace_consumer()
         elif silent:
@@ -65,7 +62,7 @@ class Cursor:
             self._assign(silent)
 
     def _replace_consumer(self) -> None:
-        logger.warning("reconnecting", silent_seconds=self._patience)
+        logger.warning("reconnecting", partitions=sorted(self._asked))
         self.consumer.unassign()
         abandon(self.consumer)
         self.consumer = self._make_consumer()

@@ -44,6 +44,6 @@ def guarded(call: Callable[[float], None], timeout: float) -> None:
         raise StalledError from None
 
 
-def abandon(client: object) -> None:
+def abandon(client: object, linger: float = LINGER_SECONDS) -> None:
     """Let a client be destroyed later, on a thread that nobody waits for."""
-    threading.Thread(target=lambda _: time.sleep(LINGER_SECONDS), args=[client], daemon=True).start()
+    threading.Thread(target=lambda _: time.sleep(linger), args=[client], daemon=True).start()

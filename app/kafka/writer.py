@@ -59,7 +59,7 @@ class KafkaWriter:
                 self._persist(producer.init_transactions)
                 self._producer = producer
             except StalledError:
-                abandon(producer)
+                abandon(producer, CALL_SECONDS)  # Soon, since it would go on trying, and fence its successor.
         return self._producer
 
     def commit(self, outboxes: Sequence[Outbox]) -> Commit:

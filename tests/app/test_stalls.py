@@ -38,6 +38,8 @@ def test_a_consumer_is_replaced_when_it_falls_silent_and_not_when_its_topic_does
     following.follow(topic, 0, 0)
 
     def read():
+        # A busy stream's full batches must not hide a silent partition.
+        following.advance({}, drained=False)
         messages = following.consumer.consume(100, 0.1)
         values.extend(message.value() for message in messages if not message.error())
         ends.extend(message.offset() for message in messages if message.error())
