@@ -36,11 +36,11 @@ def run_moa(description: str, stream: Stream, seed: int = 0) -> tuple[NDArray[np
     learner.setModelContext(source.getHeader())
     evaluator = _java("moa.evaluation.BasicClassificationPerformanceEvaluator")()
     evaluator.prepareForUse()
-    started = time.process_time()
+    started = time.thread_time()
     result = _java("moa.evaluation.EfficientEvaluationLoops").PrequentialEvaluation(
         source, learner, evaluator, None, -1, len(stream.labels), False, True
     )
-    seconds = time.process_time() - started
+    seconds = time.thread_time() - started
     # One string crosses from Java far more quickly than a list of boxed integers.
     return np.array(json.loads(str(result.predictions))), seconds
 

@@ -20,6 +20,7 @@ from benchmarks.speed.rig import CORES, Rig
 from benchmarks.tables import print_header, print_row
 
 SECTIONS = {
+    "soak": in_process.soak,  # First, since it reports this process's memory.
     "headline": throughput.headline,
     "categorical": throughput.categorical,
     "many-keys": throughput.many_keys,
@@ -31,7 +32,6 @@ SECTIONS = {
     "shapes": throughput.shapes,
     "cold-start": commands.cold_start,
     "million": recovery.million,
-    "soak": in_process.soak,
 }
 POSITIVE = click.FloatRange(0, min_open=True)
 

@@ -1,4 +1,8 @@
-"""The learner with no Kafka around it. All rates are by CPU time."""
+"""The learner with no Kafka around it.
+
+Rates are by the learning thread's CPU time. The process's would count the threads of numpy's linear algebra,
+which spin for a while after a stream has been generated.
+"""
 
 import time
 from collections.abc import Callable, Iterator
@@ -34,19 +38,19 @@ def new_ensemble(keys: int) -> KeyedEnsemble:
 
 def seconds_in_batches(ensemble: KeyedEnsemble, keys: int, stream: Stream) -> float:
     batch = to_batch(stream, np.random.default_rng(0).integers(keys, size=len(stream.labels)))
-    started = time.process_time()
+    started = time.thread_time()
     for first in range(0, len(batch.events), BATCH_EVENTS):
         ensemble.learn(batch._replace(events=batch.events[first : first + BATCH_EVENTS]))
-    return time.process_time() - started
+    return time.thread_time() - started
 
 
 def seconds_one_by_one(make: Callable[[], Classifier], stream: Stream) -> float:
     model, events = make(), list(as_dicts(stream))
-    started = time.process_time()
+    started = time.thread_time()
     for features, label in events:
         model.predict_one(features)
         model.learn_one(features, label)
-    return time.process_time() - started
+    return time.thread_time() - started
 
 
 def learner(rig: Rig) -> Iterator[Figure]:
