@@ -141,7 +141,11 @@ class Settings(BaseModel):
         "service", None, "Serve metrics and health checks here.", "HOST:PORT", pattern=ADDRESS
     )
     commit_interval: Duration = _setting(
-        "service", "100ms", "Time between transactions.", "TIME", le=timedelta(seconds=5)
+        "service",
+        "100ms",
+        "Time between transactions; a busy worker commits sooner.",
+        "TIME",
+        le=timedelta(seconds=5),
     )
     snapshot_age: Duration = _setting(
         "service", "10m", "The longest that a changed key goes unsaved.", "TIME"

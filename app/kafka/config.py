@@ -72,7 +72,12 @@ def user_config(settings: Settings) -> Config:
     for name in settings.client:
         if reason := RESERVED.get(name.removeprefix("topic.")):
             raise DriftlineError(f"The client setting {name} cannot be changed: {reason}.")
-    return {name: value.get_secret_value() for name, value in settings.client.items()}
+    config = {name: value.get_secret_value() for name, value in settings.client.items()}
+    if not config.get("transaction.timeout.ms", "0").isdecimal():
+        raise DriftlineError(
+            "The client setting transaction.timeout.ms must be a whole number, with no unit."
+        )
+    return config
 
 
 def member_config(settings: Settings) -> Config:
@@ -87,9 +92,4 @@ def member_config(settings: Settings) -> Config:
 
 def transaction_seconds(settings: Settings, config: Config) -> float:
     """How long the transactions of a producer with this config may last."""
-    milliseconds = str((PRODUCER | config | user_config(settings))["transaction.timeout.ms"])
-    if not milliseconds.isdecimal():
-        raise DriftlineError(
-            "The client setting transaction.timeout.ms must be a whole number, with no unit."
-        )
-    return int(milliseconds) / 1000
+    return int((PRODUCER | config | user_config(settings))["transaction.timeout.ms"]) / 1000

@@ -30,7 +30,7 @@ class KafkaReader:
         self._clients, self._cursor = clients, Cursor(lambda: clients.consumer(config))
         self._sources: dict[int, Source] = {}
         self._batch = FIRST_BATCH
-        self.backlogged = False
+        self.drained, self.backlogged = True, False
 
     def follow(self, source: Source, partition: int, offset: int) -> None:
         settings = self._clients.settings
@@ -49,11 +49,11 @@ class KafkaReader:
         received: list[Any] = self._cursor.consumer.consume(self._batch, timeout and timeout + MILLISECOND)
         fetched = self._in_parts(received)
         reached = {part.partition: part.reached for part in fetched if not part.is_gap}
-        full = len(received) == self._batch
-        self._cursor.advance(reached, drained=not full)
+        self.drained = len(received) < self._batch
+        self._cursor.advance(reached, drained=self.drained)
         # A full batch alone is no backlog: a busy stream fills one between any two commits.
         behind = sum(self.input_end(partition) - offset for partition, offset in reached.items())
-        self.backlogged = full and behind > BACKLOG_BATCHES * self._batch
+        self.backlogged = not self.drained and behind > BACKLOG_BATCHES * self._batch
         # Wide events come in smaller batches, so that a batch's memory and time stay about level.
         if sample := received[:: len(received) // SIZE_SAMPLE + 1]:
             fitting = BATCH_BYTES * len(sample) // (sum(map(len, sample)) + 1)

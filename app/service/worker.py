@@ -7,6 +7,7 @@ from typing import NamedTuple
 import structlog
 
 from driftline.app.errors import SourceUnavailableError
+from driftline.app.service.pacing import Pacing
 from driftline.app.service.tally import Tally
 from driftline.app.settings import Settings
 from driftline.app.state.partition import Partition
@@ -14,7 +15,6 @@ from driftline.app.state.ports import Commit, Fetched, Group, Log, Writer
 from driftline.app.state.recovery import Recovery, StaleRecoveryError, Steps
 
 SNAPSHOT_BYTES_PER_COMMIT = 8 << 20  # well within a transaction's time limit
-BACKLOG_INTERVALS = 5  # behind a backlog, latency is lost anyway and fewer commits drain it sooner
 HANDOVER_SECONDS = 3.0
 RECOVERY_POLL_SECONDS = 0.02
 OUTAGE_PAUSE_SECONDS = 1.0
@@ -41,8 +41,7 @@ class Worker:
         self.recovering: dict[int, Recovery] = {}
         self._steps: dict[int, tuple[Steps[Partition], float]] = {}
         self._inboxes: dict[int, deque[Fetched]] = {}
-        self._interval = settings.commit_interval.total_seconds()
-        self._committed_at = self._clock()
+        self._pacing = Pacing(settings.commit_interval.total_seconds(), self._clock())
         self._aborted = self._busy = False
         self._paused_until = 0.0
 
@@ -51,7 +50,7 @@ class Worker:
         self._group.poll(self)
         # Nothing more is read while earlier work is stuck, which bounds the memory that it holds.
         if self._aborted or self._clock() < self._paused_until:
-            self._sleep(self._interval)
+            self._sleep(self._pacing.interval)
         else:
             self._read()
             try:
@@ -60,8 +59,12 @@ class Worker:
             except SourceUnavailableError as outage:
                 logger.warning("paused", cause=str(outage))
                 self._paused_until = self._clock() + OUTAGE_PAUSE_SECONDS
-        intervals = BACKLOG_INTERVALS if self._log.reader.backlogged and not self._aborted else 1
-        if self._clock() >= self._committed_at + intervals * self._interval:
+        reader = self._log.reader
+        caught_up, backlogged = (
+            reader.drained and not self.recovering,
+            reader.backlogged and not self._aborted,
+        )
+        if self._pacing.is_due(self._clock(), caught_up=caught_up, backlogged=backlogged):
             self._commit()
 
     def save_everything(self) -> None:
@@ -71,7 +74,7 @@ class Worker:
             self._group.poll(self)
             self._forget(list(self.recovering))
             if self._aborted:
-                self._sleep(self._interval)
+                self._sleep(self._pacing.interval)
 
     def assigned(self, partitions: list[int]) -> None:
         self.joined = True
@@ -105,11 +108,13 @@ class Worker:
         if self._paused_until:
             self._paused_until = 0.0
             return
-        wait = max(self._committed_at + self._interval - self._clock(), 0.0)
+        began = self._clock()
+        wait = self._pacing.time_to_gather(began)
         if self.recovering:
-            wait = 0.0 if self._busy else min(wait, RECOVERY_POLL_SECONDS)
+            wait = 0.0 if self._busy else RECOVERY_POLL_SECONDS
         for fetched in self._log.reader.read(wait):
             self._inboxes[fetched.partition].append(fetched)
+        self._pacing.note_reading(self._clock() - began)
 
     def _advance_recoveries(self) -> None:
         self._busy = False
@@ -155,7 +160,7 @@ class Worker:
         )
 
     def _commit(self, saving: Iterable[int] = ()) -> None:
-        self._committed_at = self._clock()
+        self._pacing.note_commit(self._clock())
         for number, partition in self.active.items():
             # After an abort the outboxes are full already, and only need their manifests brought up to date.
             allowance = 0 if self._aborted else SNAPSHOT_BYTES_PER_COMMIT // len(self.active)

@@ -83,6 +83,8 @@ class Group(Protocol):
 class Reader(Protocol):
     """Reads committed records. A partition's number stands for one source at a time."""
 
+    drained: bool
+    """Whether the latest read took all that had arrived."""
     backlogged: bool
     """Whether the latest read left many more batches to be had."""
 

@@ -68,6 +68,7 @@ def test_a_wrong_setting_is_named(tmp_path, text, environment, message):
     [
         ((), "Cannot connect to Kafka at 127.0.0.1:"),
         (("-X", "isolation.level=read_uncommitted"), "isolation.level cannot be changed"),
+        (("-X", "transaction.timeout.ms=60000ms"), "must be a whole number"),
         (("-X", "no.such.thing=1"), "no.such.thing"),
         (("-X", "sasl.password"), "key=value"),
     ],

@@ -28,6 +28,7 @@ class Node:
         self.generation = -1
         self.believed = set()  # the partitions that the worker thinks it has
         self.frozen = self.backlogged = False
+        self.drained = True
         self._following, self._questions = {}, []
         log = Log(self, self.locate, chunk_bytes=self.rng.choice([300, 2000, 1 << 20]))
         self.worker = Worker(world.settings, self, log, self, Clock(lambda: world.clock, world.pass_time))
