@@ -11,7 +11,7 @@ from driftline.app.state.snapshot import install, pack, take_snapshot, unpack
 from driftline.app.task import PartitionTask
 from driftline.ensemble.shifts import compare
 
-NOTICE = "Compiling the learner for this machine. It happens once, and takes about half a minute."
+NOTICE = "Compiling the learner for this machine. It happens once, and takes up to a minute."
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]
