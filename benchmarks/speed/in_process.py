@@ -26,7 +26,7 @@ WARM_UP_EVENTS = 20_000
 WARM_UP_SECONDS = 4
 BATCH_EVENTS = 10_000
 SOAK_EVENTS = 50_000_000
-SOAK_KEYS = 100
+SOAK_KEYS = (10, 100)
 SOAK_PARTS = 5
 
 
@@ -80,17 +80,20 @@ def learner(rig: Rig) -> Iterator[Figure]:
 
 
 def soak(rig: Rig) -> Iterator[Figure]:
-    """50 million drifting events with 10% noise, over 100 keys: do memory and rate level off?"""
-    ensemble, length = new_ensemble(SOAK_KEYS), rig.scaled(SOAK_EVENTS // SOAK_PARTS // len(DRIFTING))
+    """50 million drifting events with 10% noise: do memory and rate level off?"""
     seconds_in_batches(new_ensemble(1), 1, scenario("stationary", length=100))  # numba compiles.
+    for keys in SOAK_KEYS:
+        yield from _soak(keys, rig.scaled(SOAK_EVENTS // SOAK_PARTS // len(DRIFTING)))
+
+
+def _soak(keys: int, length: int) -> Iterator[Figure]:
+    ensemble = new_ensemble(keys)
     for part in range(SOAK_PARTS):
         seconds = [
-            seconds_in_batches(
-                ensemble, SOAK_KEYS, scenario(name, part * len(DRIFTING) + turn, length, noise=0.1)
-            )
+            seconds_in_batches(ensemble, keys, scenario(name, part * len(DRIFTING) + turn, length, noise=0.1))
             for turn, name in enumerate(DRIFTING)
         ]
-        name = f"Soak, part {part + 1} of {SOAK_PARTS}"
+        name = f"Soak of {keys} keys, part {part + 1} of {SOAK_PARTS}"
         yield Figure(f"{name}: events/CPU s", [length / fmean(seconds)])
-        yield Figure(f"{name}: models, MB", [sum(len(ensemble.block(key)) for key in range(SOAK_KEYS)) / 1e6])
+        yield Figure(f"{name}: models, MB", [sum(len(ensemble.block(key)) for key in range(keys)) / 1e6])
         yield Figure(f"{name}: resident, MB", [psutil.Process().memory_info().rss / 1e6])

@@ -47,7 +47,7 @@ class Chaos:
     def __init__(self, directory, events, faults, protocol, seed):
         self.broker = Broker(directory, overrides=BROKER)
         self._rng, self._fault_count = random.Random(seed), faults
-        self._messages, self._burst = traffic(events, KEYS, seed), events // (2 * faults) + 1
+        self._messages, self._events = traffic(events, KEYS, seed), events
         session = f"session.timeout.ms={SESSION_SECONDS * 1000}"
         self._flags = ("-X", session if protocol == "classic" else "group.protocol=consumer")
         self._workers = []
@@ -60,6 +60,7 @@ class Chaos:
             *self._rng.choices(self.FAULTS, [6, 3, 6, 1], k=self._fault_count - len(self.FAULTS)),
         ]
         self._rng.shuffle(faults)
+        self._burst = self._events // (2 * len(faults) + faults.count("restart_broker"))
         with self.broker:
             self._deployment = deployment = Deployment(self.broker.address, PARTITIONS)
             snapshots = create_topic(
