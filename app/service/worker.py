@@ -59,11 +59,8 @@ class Worker:
             except SourceUnavailableError as outage:
                 logger.warning("paused", cause=str(outage))
                 self._paused_until = self._clock() + OUTAGE_PAUSE_SECONDS
-        reader = self._log.reader
-        caught_up, backlogged = (
-            reader.drained and not self.recovering,
-            reader.backlogged and not self._aborted,
-        )
+        caught_up = self._log.reader.drained and not self.recovering
+        backlogged = self._log.reader.backlogged and not self._aborted
         if self._pacing.is_due(self._clock(), caught_up=caught_up, backlogged=backlogged):
             self._commit()
 
