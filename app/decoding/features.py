@@ -30,7 +30,7 @@ _pack_reading = struct.Struct("dq").pack
 
 
 class Level(NamedTuple):
-    """Values at one depth, each with the row of its event and the number of its path."""
+    """Objects at one depth, each with the row of its event and the number of its path."""
 
     objects: Objects
     rows: Numbers
@@ -63,12 +63,7 @@ class FeatureReader:
         while level.objects:
             counts = level.objects.sizes()
             fields_so_far += np.bincount(level.rows, counts, len(events))
-            overfull = fields_so_far[level.rows] > MAX_EVENT_FIELDS
-            if overfull.any():
-                verdicts.reject(level.rows[overfull].tolist(), TOO_MANY)
-                assert isinstance(level.objects, Documents), "no table is so wide"
-                level.objects.empty(np.flatnonzero(overfull).tolist())
-                counts[overfull] = 0
+            _empty_the_overfull(level, counts, fields_so_far, verdicts)
             cells, rows, level = self._read_level(level, counts, verdicts)
             parts.append((cells, rows))
         return _merged(parts, self._paths.has_dotted_names and len(parts) > 1)
@@ -122,6 +117,17 @@ def without_booleans(values: list[Any]) -> list[Any]:
     if bool not in set(map(type, values)):
         return values
     return ["true" if value is True else "false" if value is False else value for value in values]
+
+
+def _empty_the_overfull(
+    level: Level, counts: Numbers, fields_so_far: NDArray[Any], verdicts: Verdicts
+) -> None:
+    overfull = np.flatnonzero(fields_so_far[level.rows] > MAX_EVENT_FIELDS)
+    if len(overfull):
+        assert isinstance(level.objects, Documents), "no table is so wide"
+        verdicts.reject(level.rows[overfull].tolist(), TOO_MANY)
+        level.objects.empty(overfull.tolist())
+        counts[overfull] = 0
 
 
 def _as_numbers(values: list[Any]) -> NDArray[np.float64] | None:
